@@ -1,0 +1,6 @@
+"""spark-submit jobs/examples.py --input PATH --output PATH --run-id ID"""
+
+from nextcart.cli import stage_main
+
+if __name__ == "__main__":
+    stage_main("examples")

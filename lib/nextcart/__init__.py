@@ -1,0 +1,1 @@
+"""A nightly batch recommender for shops whose customers come back."""

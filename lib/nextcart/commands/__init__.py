@@ -1,0 +1,1 @@
+"""The commands that inspect an input or a published run."""

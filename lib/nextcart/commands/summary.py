@@ -1,0 +1,59 @@
+"""What the terminal says of an input and of a finished run."""
+
+from nextcart import storage
+from nextcart.runs import Profile, Run
+
+HEADLINE_DEPTH = 10
+COLUMNS = {"recall": "recall", "precision": "precision", "hit_rate": "hit rate", "map": "MAP"}
+
+
+def describe_input(profile: Profile) -> str:
+    dates = f", {profile.first_date} to {profile.last_date}" if profile.first_date else ", undated"
+    lines = [
+        f"Input: {profile.users:,} users, {profile.orders:,} orders, {profile.lines:,} lines and "
+        f"{profile.products:,} products{dates}",
+        f"  {profile.repeat_rate:.0%} of the lines after a user's first order are reorders",
+    ]
+    for table, mapping in profile.mapping.items():
+        if renamed := [f"{theirs} as {ours}" for ours, theirs in mapping.items() if ours != theirs]:
+            lines.append(f"  {table}: read {', '.join(renamed)}")
+    if profile.upcoming_orders:
+        lines.append(f"  {profile.upcoming_orders:,} users have an upcoming order whose time is known")
+    if profile.rows_after_run_date:
+        lines.append(f"  {profile.rows_after_run_date:,} rows on or after the run date are left out")
+    if profile.rejected:
+        lines.append(f"  {profile.rejected:,} of {sum(profile.rows_read.values()):,} rows are rejected:")
+        lines += [f"    {count:>11,}  {reason}" for reason, count in profile.rejected_by_reason.items()]
+    return "\n".join(lines)
+
+
+def describe_run(run: Run) -> str:
+    facts = run.manifest.stages["recommend"].facts
+    sections = [describe_input(run.profile), _describe_metrics(run)]
+    if facts["model"] != "nextcart":
+        sections.append(
+            "This shop has too few repeat orders to train on, so its lists come from the best baseline, "
+            f"{facts['model']}."
+        )
+    tables = ", ".join(run.manifest.stages["publish"].facts["rows"])
+    sections.append(f"Published lists for {facts['users']:,} users in {run.table()}\n  {tables}")
+    return "\n" + "\n\n".join(sections)
+
+
+def _describe_metrics(run: Run) -> str:
+    rows = [row for row in storage.read_folder(run.table("metrics")).to_pylist() if row["slice"] == "all"]
+    figures = {(row["model"], row["metric"]): row for row in rows if row["k"] in (HEADLINE_DEPTH, None)}
+    ndcg = sorted((row for (_, metric), row in figures.items() if metric == "ndcg"), key=lambda row: -row["value"])
+    if not ndcg:
+        return "No backtest: no held-out user has a later order to compare with."
+    lines = [
+        f"Backtest on {ndcg[0]['users']:,} held-out users' next orders, top {HEADLINE_DEPTH}:",
+        f"  {'model':<16}{'nDCG (95% interval)':>25}" + "".join(f"{title:>11}" for title in COLUMNS.values()),
+    ]
+    for row in ndcg:
+        interval = f"{row['value']:.4f} ({row['low']:.4f}-{row['high']:.4f})"
+        others = "".join(f"{figures[row['model'], metric]['value']:>11.4f}" for metric in COLUMNS)
+        lines.append(f"  {row['model']:<16}{interval:>25}{others}")
+    if candidates := figures.get(("candidates", "recall")):
+        lines.append(f"  The candidates held {candidates['value']:.0%} of the average next order.")
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""What the ranker knows about a user and a product."""

@@ -1,0 +1,1 @@
+"""Order histories, the catalogue, and the cuts that split past from future."""

@@ -1,0 +1,106 @@
+"""The night's plan: which cuts to train on, and which users play which part."""
+
+from collections.abc import Sequence
+from datetime import date, timedelta
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from nextcart import storage
+from nextcart.arrays import Array
+from nextcart.history.cuts import Cut, Past
+from nextcart.history.histories import Histories
+from nextcart.runs import Run
+
+HORIZON_DAYS = 28
+MIN_TRAINING_LISTS = 200
+MIN_SHARE_BEFORE_CUT = 0.2
+VALIDATION_SHARE, MAX_VALIDATION_LISTS = 0.08, 1500
+
+
+class Plan(BaseModel):
+    seed: int
+    cuts: list[Cut]
+    """By step: tonight, the backtest's cut, then ever earlier ones."""
+    fits: list[int]
+    """The steps before which product vectors and the candidate model are fitted, oldest first."""
+    trainable: bool
+    held_out_share: float
+    training_share: float
+    validation_share: float
+    announced_share: float
+    """The share of users for whom the next order's weekday, hour and gap are known tonight."""
+
+    @classmethod
+    def read(cls, run: Run) -> Self:
+        return cls.model_validate_json(storage.read_bytes(run.model("plan.json")))
+
+    def write(self, run: Run) -> None:
+        storage.write_bytes(run.model("plan.json"), self.model_dump_json(indent=2).encode())
+
+    def fit_for(self, cut: Cut) -> int:
+        """The newest fit that saw nothing after this cut."""
+        return min(step for step in self.fits if step >= cut.step)
+
+    def held_out(self, histories: Histories) -> Array:
+        return histories.draw("backtest", self.seed) < self.held_out_share
+
+    def backtest_users(self, histories: Histories) -> Histories:
+        return histories.where(self.held_out(histories) & self.cuts[1].has_next(histories))
+
+    def training_users(self, histories: Histories, cut: Cut) -> Histories:
+        """Those who give a label at this cut. No cut takes a held-out user's label from after the backtest's cut."""
+        secret = self.held_out(histories) & (cut.visible(histories) >= self.cuts[1].visible(histories))
+        sampled = histories.draw(f"training {cut.step}", self.seed) < self.training_share
+        return histories.where(cut.has_next(histories) & sampled & ~secret)
+
+    def validates(self, histories: Histories) -> Array:
+        return histories.draw("validation", self.seed) < self.validation_share
+
+    def split(self, histories: Histories, cut: Cut) -> tuple[Past, Histories]:
+        """The past and the next order of users who have both. As many know its time as will tonight."""
+        following = cut.next_orders(histories)
+        announced = histories.draw(f"announced {cut.step}", self.seed) < self.announced_share
+        return cut.past(histories).announce(following.moments.only(announced)), following
+
+
+def possible_cuts(run: Run) -> list[Cut]:
+    profile, steps = run.profile, range(1, run.settings.ranker.max_cuts + 1)
+    if profile.first_date is None or profile.last_date is None:
+        return [Cut(0), *map(Cut, steps)]
+    end = min(run.manifest.run_date, profile.last_date + timedelta(days=1))
+    horizon = min(HORIZON_DAYS, max((end - profile.first_date).days // 5, 1))
+    spacing, today = max(horizon // 3, 1), (end - date(1970, 1, 1)).days
+    return [Cut(0, today), *(Cut(step, today - horizon - (step - 1) * spacing) for step in steps)]
+
+
+def measure_cuts(cuts: Sequence[Cut], histories: Histories) -> Array:
+    """Per cut: the users with a next order, and the lines before it. Parts add up."""
+    first = histories.order_starts[:-1]
+    lines = [(histories.line_starts[first + cut.visible(histories)] - histories.line_starts[first]) for cut in cuts]
+    return np.array([[cut.has_next(histories).sum(), before.sum()] for cut, before in zip(cuts, lines, strict=True)])
+
+
+def make_plan(run: Run, cuts: Sequence[Cut], measures: Array) -> Plan:
+    """Go back cut by cut until the ranker has its rows, or too little history is left."""
+    settings, profile = run.settings, run.profile
+    lists, lines = measures.T
+    held_out_share = min(settings.backtest.share, settings.backtest.max_users / max(lists[1], 1))
+    own = min(profile.lines * (1 - profile.repeat_rate) / profile.users, settings.retrieval.own_products)
+    wanted = settings.ranker.max_rows / (own + max(settings.retrieval.new_products, settings.recommend.k))
+    last, total = 1, lists[1] * (1 - held_out_share)
+    while total < wanted and last + 1 < len(cuts) and lines[last + 1] >= MIN_SHARE_BEFORE_CUT * lines[0]:
+        last += 1
+        total += lists[last]
+    trainable = bool(total >= MIN_TRAINING_LISTS)
+    return Plan(
+        seed=settings.seed,
+        cuts=list(cuts[: last + 1 if trainable else 2]),
+        fits=sorted({1, (last + 2) // 3, last}, reverse=True) if trainable else [],
+        trainable=trainable,
+        held_out_share=held_out_share if trainable else 1.0,
+        training_share=min(1.0, wanted / max(total, 1)),
+        validation_share=min(VALIDATION_SHARE, MAX_VALIDATION_LISTS / min(max(total, 1), wanted)),
+        announced_share=profile.upcoming_orders / profile.users,
+    )

@@ -1,0 +1,1 @@
+"""Finding the few hundred products that are worth ranking for a user."""

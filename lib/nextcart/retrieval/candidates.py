@@ -1,0 +1,110 @@
+"""A user's candidates: their own products, and the new ones on which the sources agree most."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nextcart.arrays import Array, kernel, owners, sort_order, starts_of, top_of_each
+from nextcart.history.cuts import Past
+from nextcart.retrieval.search import NONE, Exclusions, VectorIndex, select_best
+
+SOURCES = ("best_sellers", "als", "candidate_model")
+FUSION_OFFSET = 30  # reciprocal rank fusion: a pick in place p earns 1 / (offset + p)
+
+
+@dataclass(frozen=True)
+class Opinion:
+    """What one source thinks of every product, for each user of a block."""
+
+    index: VectorIndex
+    queries: Array
+
+    def best(self, count: int, excluded: Exclusions) -> tuple[Array, Array]:
+        return self.index.best(self.queries, count, excluded)
+
+    def score(self, user: Array, product: Array) -> Array:
+        return self.index.score(self.queries, user, product)
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Rows run user by user. Matrices have a column for each of SOURCES."""
+
+    starts: Array
+    product: Array
+    pair: Array
+    """The row's number in `past.pairs`, or one past the last for a product new to the user."""
+    places: Array
+    """Where each source placed a new product, from 0, or NONE."""
+    scores: Array
+    typical_scores: Array
+    """Per user: the mean score of each source's picks."""
+
+    @cached_property
+    def user(self) -> Array:
+        return owners(self.starts)
+
+
+def find_candidates(past: Past, opinions: Mapping[str, Opinion], own_count: int, new_count: int) -> Candidates:
+    pairs, sources = past.pairs, [opinions[name] for name in SOURCES]
+    liking = pairs.total_over_orders(0.97**past.histories.order_age)
+    own, _ = top_of_each(pairs.user_starts, liking, own_count)
+
+    picks = [source.best(new_count, Exclusions(pairs.user_starts, pairs.item)) for source in sources]
+    listed = np.stack([products for products, _ in picks], axis=1)
+    typical = [np.where(products != NONE, scores, 0).mean(axis=1) for products, scores in picks]
+    new, new_places = _fuse(listed, int(listed.max()) + 1)
+    new_user, slot = np.nonzero(new != NONE)
+
+    user = np.concatenate([pairs.user[own], new_user])
+    rows = sort_order(user)
+    user, product = user[rows], np.concatenate([pairs.item[own], new[new_user, slot]])[rows]
+    return Candidates(
+        starts=starts_of(np.bincount(user, minlength=len(past))),
+        product=product,
+        pair=np.concatenate([own, np.full(len(slot), len(pairs))])[rows],
+        places=np.concatenate([np.full((len(own), len(sources)), NONE, np.int16), new_places[new != NONE]])[rows],
+        scores=np.column_stack([source.score(user, product) for source in sources]),
+        typical_scores=np.column_stack(typical),
+    )
+
+
+@kernel
+def _fuse(listed: Array, products: int) -> tuple[Array, Array]:
+    """From (users, sources, count) picks, each user's `count` best overall, and every source's place for those."""
+    users, sources, count = listed.shape
+    chosen, chosen_places = np.full((users, count), NONE, np.int32), np.empty((users, count, sources), np.int16)
+    slot_of = np.full(products, NONE, np.int32)
+    met, votes = np.empty(sources * count, np.int32), np.empty(sources * count, np.float32)
+    places = np.empty((sources * count, sources), np.int16)
+    winners, best = np.empty(count, np.int32), np.empty(count, np.float32)
+    for user in range(users):
+        size = _tally(listed[user], slot_of, met, votes, places)
+        select_best(votes[:size], winners, best)
+        for rank in range(min(size, count)):
+            chosen[user, rank] = met[winners[rank]]
+            for source in range(sources):
+                chosen_places[user, rank, source] = places[winners[rank], source]
+    return chosen, chosen_places
+
+
+@kernel
+def _tally(listed: Array, slot_of: Array, met: Array, votes: Array, places: Array) -> int:
+    """Give each distinct product a slot in `met`, `votes` and `places`. `slot_of` is scratch, left as it was found."""
+    size = 0
+    for place in range(listed.shape[1]):
+        for source in range(listed.shape[0]):
+            product = listed[source, place]
+            if product == NONE:
+                continue
+            if slot_of[product] == NONE:
+                slot_of[product], met[size], votes[size] = size, product, 0
+                places[size, :] = NONE
+                size += 1
+            votes[slot_of[product]] += 1 / (FUSION_OFFSET + place)
+            places[slot_of[product], source] = place
+    for slot in range(size):
+        slot_of[met[slot]] = NONE
+    return size

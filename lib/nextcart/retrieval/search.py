@@ -1,0 +1,96 @@
+"""Exact top-n search over inner products."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nextcart.arrays import Array, kernel
+
+NONE = -1
+"""Pads a list for which there are too few products."""
+
+SCORES_AT_ONCE = 2_500_000  # about what a processor's cache holds
+
+
+@dataclass(frozen=True)
+class Exclusions:
+    """For each query, the products that must not be returned."""
+
+    starts: Array
+    product: Array
+
+    @classmethod
+    def none(cls, queries: int) -> "Exclusions":
+        return cls(np.zeros(queries + 1, np.int64), np.zeros(0, np.int32))
+
+
+@dataclass(frozen=True)
+class VectorIndex:
+    vectors: Array
+    """A row per product in the catalogue."""
+    searchable: Array
+    """The products that a search may return. Putting likely winners first makes it faster."""
+
+    @cached_property
+    def _matrix(self) -> Array:
+        return np.ascontiguousarray(self.vectors[self.searchable].T)
+
+    @cached_property
+    def _column(self) -> Array:
+        column = np.full(len(self.vectors), NONE, np.int32)
+        column[self.searchable] = np.arange(len(self.searchable))
+        return column
+
+    def best(self, queries: Array, count: int, excluded: Exclusions) -> tuple[Array, Array]:
+        """Each query's best products and their scores, best first, padded with NONE."""
+        columns, scores = np.empty((len(queries), count), np.int32), np.empty((len(queries), count), np.float32)
+        step = max(SCORES_AT_ONCE // max(len(self.searchable), 1), 32)
+        buffer = np.empty((min(step, len(queries)), len(self.searchable)), np.float32)
+        banned = self._column[excluded.product]
+        for first in range(0, len(queries), step):
+            rows = slice(first, first + step)
+            block = np.matmul(queries[rows], self._matrix, out=buffer[: len(queries[rows])])
+            _best_of_rows(block, excluded.starts[first:], banned, columns[rows], scores[rows])
+        return np.append(self.searchable, NONE).astype(np.int32)[columns], scores
+
+    def score(self, queries: Array, query: Array, product: Array) -> Array:
+        """The inner product of each `queries[query[i]]` with the vector of `product[i]`."""
+        return _inner_products(queries, query, self.vectors, product)
+
+
+@kernel
+def _best_of_rows(block: Array, starts: Array, banned: Array, columns: Array, scores: Array) -> None:
+    for row in range(len(block)):
+        for column in banned[starts[row] : starts[row + 1]]:
+            if column != NONE:
+                block[row, column] = -np.inf
+        select_best(block[row], columns[row], scores[row])
+
+
+@kernel
+def select_best(values: Array, places: Array, best: Array) -> None:
+    """Fill `places` and `best` with the highest values, best first. Earlier places win ties; -inf never wins."""
+    places[:] = NONE
+    best[:] = -np.inf
+    floor, filled = best[-1], 0
+    for place in range(len(values)):
+        value = values[place]
+        if value > floor:
+            slot = min(filled, len(best) - 1)
+            while slot and best[slot - 1] < value:
+                best[slot], places[slot] = best[slot - 1], places[slot - 1]
+                slot -= 1
+            best[slot], places[slot] = value, place
+            floor, filled = best[-1], filled + 1
+
+
+@kernel
+def _inner_products(queries: Array, query: Array, vectors: Array, product: Array) -> Array:
+    result = np.empty(len(query), np.float32)
+    for row in range(len(query)):
+        left, right, total = queries[query[row]], vectors[product[row]], np.float32(0)
+        for index in range(len(left)):
+            total += left[index] * right[index]
+        result[row] = total
+    return result

@@ -1,0 +1,1 @@
+"""Turning scores into the tables that users read."""

@@ -1,0 +1,177 @@
+"""Every setting, with its one default and its meaning."""
+
+import difflib
+import tomllib
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, get_origin
+from zoneinfo import ZoneInfo
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+from pydantic.fields import FieldInfo
+
+from nextcart import storage
+from nextcart.errors import InputError
+
+
+def _split_commas(value: object) -> object:
+    return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
+
+
+Names = Annotated[list[str], BeforeValidator(_split_commas)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
+
+
+class InputSettings(Section):
+    columns: dict[str, str] = {}
+    """Your name for one of nextcart's columns, as `input.columns.user_id = "client"`."""
+    user_attributes: Names = []
+    """Further columns of `transactions` that describe the user."""
+    timezone: str = "UTC"
+    """The shop's zone. It sets where days begin, and is the zone of times that state none."""
+    sample: float = Field(1.0, gt=0, le=1)
+    """The share of users to keep, drawn with `seed`."""
+    max_bad_share: float = Field(0.02, ge=0, le=1)
+    """The run stops when more than this share of a table's rows is unparsable or orphaned."""
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, OSError, ValueError):
+            raise ValueError("use a zone name such as Europe/Paris") from None
+        return name
+
+
+class AlsSettings(Section):
+    factors: int = Field(48, ge=2, le=512)
+    """The length of a product's vector."""
+    iterations: int = Field(8, ge=1)
+    """Iterations of the first fit. Later cuts start from its result and take a quarter as many."""
+    regularization: float = Field(20.0, gt=0)
+    """The L2 penalty on the vectors."""
+    alpha: float = Field(4.0, gt=0)
+    """Confidence is 1 + alpha * log(1 + damped quantity bought)."""
+    max_lines: int = Field(100_000_000, ge=1)
+    """Past this many order lines, product vectors are fitted on a sample of users."""
+
+
+class CandidateModelSettings(Section):
+    dimensions: int = Field(48, ge=2, le=512)
+    """The length of a product's embedding."""
+    negatives: int = Field(1024, ge=1)
+    """Products drawn per batch for the sampled softmax. A vocabulary no larger gets the full softmax."""
+    max_examples: int = Field(300_000, ge=1)
+    """The most orders to train on."""
+
+
+class RetrievalSettings(Section):
+    own_products: int = Field(250, ge=1)
+    """The most products from a user's own history to rank; at least `recommend.k` is used."""
+    new_products: int = Field(100, ge=1)
+    """How many products that the user never bought to rank; at least `recommend.k` is used."""
+    searchable: int = Field(20_000, ge=1000)
+    """Vector searches cover this many of the best-selling products."""
+
+
+class RankerSettings(Section):
+    max_rows: int = Field(4_000_000, ge=1000)
+    """About how many user-product rows to train on."""
+    max_cuts: int = Field(16, ge=1, le=64)
+    """The most earlier cuts to draw training rows from."""
+    epochs: int = Field(3, ge=1)
+    """The most passes over the rows. Small shops get more, and training stops early when validation worsens."""
+
+
+class BacktestSettings(Section):
+    share: float = Field(0.2, gt=0, le=0.5)
+    """The share of users whose next order is held out."""
+    max_users: int = Field(20_000, ge=1)
+    """About the most users to hold out."""
+
+
+class RecommendSettings(Section):
+    k: int = Field(20, ge=1, le=1000)
+    """The length of each list."""
+
+
+class Settings(Section):
+    seed: int = Field(0, ge=0, lt=2**31)
+    """Seeds every sample, split and model."""
+    input: InputSettings = InputSettings()
+    als: AlsSettings = AlsSettings()
+    candidate_model: CandidateModelSettings = CandidateModelSettings()
+    retrieval: RetrievalSettings = RetrievalSettings()
+    ranker: RankerSettings = RankerSettings()
+    backtest: BacktestSettings = BacktestSettings()
+    recommend: RecommendSettings = RecommendSettings()
+
+
+def known_settings(section: type[Section] = Settings, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """Each setting's dotted name and declaration."""
+    for name, field in section.model_fields.items():
+        if isinstance(field.default, Section):
+            yield from known_settings(type(field.default), f"{prefix}{name}.")
+        else:
+            yield prefix + name, field
+
+
+def nearest(name: str, known: Sequence[str]) -> str:
+    """
+    >>> nearest("recomend.k", ["seed", "recommend.k"])
+    'recommend.k'
+    """
+    same_ending = [other for other in known if other.endswith(f".{name}")]
+    return (same_ending or difflib.get_close_matches(name, known, n=1, cutoff=0))[0]
+
+
+def load_settings(config: str | None = None, overrides: Sequence[str] = ()) -> Settings:
+    """The defaults, changed by a TOML file and then by `key=value` pairs."""
+    pairs = list(_flatten(_read_config(config))) if config else []
+    for override in overrides:
+        key, equals, value = override.partition("=")
+        if not equals:
+            raise InputError(f"--set {override}: write it as key=value")
+        pairs.append((key.strip(), value))
+    try:
+        return Settings.model_validate(_nest(pairs))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = ".".join(map(str, problem["loc"]))
+        raise InputError(f"setting {name} = {problem['input']!r}: {problem['msg']}") from None
+
+
+def _read_config(url: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(storage.read_bytes(url).decode("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"{url}: cannot read the settings: {error}") from None
+
+
+def _flatten(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _nest(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+    known = dict(known_settings())
+    mappings = [name for name, field in known.items() if get_origin(field.annotation) is dict]
+    tree: dict[str, Any] = {}
+    for key, value in pairs:
+        mapping = next((name for name in mappings if key.startswith(f"{name}.")), None)
+        if key in mappings:
+            raise InputError(f"setting {key} needs a name after it, as in {key}.NAME=VALUE")
+        if not mapping and key not in known:
+            raise InputError(f"unknown setting {key}; the nearest known one is {nearest(key, list(known))}")
+        *path, last = [*mapping.split("."), key[len(mapping) + 1 :]] if mapping else key.split(".")
+        branch = tree
+        for name in path:
+            branch = branch.setdefault(name, {})
+        branch[last] = value
+    return tree

@@ -1,0 +1,102 @@
+"""The two input layouts: their tables, and the columns that nextcart reads from each."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+MAX_BASKET = 100_000
+MAX_ORDERS_PER_USER = 1_000_000
+
+# Staged columns that a shop names itself carry one of these prefixes.
+ATTRIBUTE, VECTOR = "attribute_", "vector_"
+
+
+class Kind(Enum):
+    ID = auto()
+    TEXT = auto()
+    NUMBER = auto()
+    TIME = auto()
+    VECTOR = auto()
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind
+    required: bool = False
+    """The header must have it, and a row without it is rejected."""
+    bounds: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    columns: tuple[Column, ...]
+    required: bool = True
+    holds_orders: bool = False
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    tables: tuple[Table, ...]
+    lines: str
+    """The table with a row per product bought."""
+
+
+USER_ID = Column("user_id", Kind.ID, required=True)
+PRODUCT_ID = Column("product_id", Kind.ID, required=True)
+ORDER_ID = Column("order_id", Kind.ID, required=True)
+CART_POSITION = Column("add_to_cart_order", Kind.NUMBER, bounds=(0, 2**31))
+QUANTITY = Column("quantity", Kind.NUMBER)
+PRODUCT_NAME, AISLE, DEPARTMENT = (Column(name, Kind.TEXT) for name in ("product_name", "aisle", "department"))
+
+INSTACART = Layout(
+    "instacart",
+    (
+        Table(
+            "orders",
+            (
+                ORDER_ID,
+                USER_ID,
+                Column("order_number", Kind.NUMBER, required=True),
+                Column("eval_set", Kind.TEXT),
+                Column("order_dow", Kind.NUMBER, bounds=(0, 6)),
+                Column("order_hour_of_day", Kind.NUMBER, bounds=(0, 23)),
+                Column("days_since_prior_order", Kind.NUMBER, bounds=(0, 36_500)),
+            ),
+            holds_orders=True,
+        ),
+        Table("order_products", (ORDER_ID, PRODUCT_ID, CART_POSITION, QUANTITY), holds_orders=True),
+        Table("products", (PRODUCT_ID, PRODUCT_NAME, Column("aisle_id", Kind.ID), Column("department_id", Kind.ID))),
+        Table("aisles", (Column("aisle_id", Kind.ID, required=True), AISLE)),
+        Table("departments", (Column("department_id", Kind.ID, required=True), DEPARTMENT)),
+    ),
+    lines="order_products",
+)
+
+TRANSACTIONS = Layout(
+    "transactions",
+    (
+        Table(
+            "transactions",
+            (
+                USER_ID,
+                PRODUCT_ID,
+                Column("ordered_at", Kind.TIME),
+                Column("order_number", Kind.NUMBER),
+                Column("order_id", Kind.ID),
+                QUANTITY,
+                CART_POSITION,
+                PRODUCT_NAME,
+                AISLE,
+                DEPARTMENT,
+            ),
+            holds_orders=True,
+        ),
+        Table("products", (PRODUCT_ID, PRODUCT_NAME, AISLE, DEPARTMENT), required=False),
+        Table("users", (USER_ID,), required=False),
+    ),
+    lines="transactions",
+)
+
+LAYOUTS = {layout.name: layout for layout in (INSTACART, TRANSACTIONS)}

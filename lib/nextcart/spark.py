@@ -1,0 +1,124 @@
+"""The Spark session, and the two ways in which nextcart hands Python work to executors."""
+
+import os
+import pickle
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from nextcart.errors import InputError, SetupError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# For a Spark that nextcart starts itself. Under spark-submit the cluster's own settings apply.
+LOCAL_SETTINGS = {
+    "spark.master": "local[*]",
+    "spark.driver.memory": "2g",
+    "spark.driver.host": "127.0.0.1",
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.sql.shuffle.partitions": "8",
+    "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
+}
+# Each task has one core, and scores on it.
+WORKER_ENVIRONMENT = {
+    "TF_NUM_INTRAOP_THREADS": "1",
+    "TF_NUM_INTEROP_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "CUDA_VISIBLE_DEVICES": "-1",
+}
+SQL_SETTINGS = {
+    "spark.sql.session.timeZone": "UTC",
+    "spark.sql.execution.arrow.pyspark.enabled": "true",
+}
+
+
+def session() -> SparkSession:
+    spark = SparkSession.getActiveSession() or _start()
+    for name, value in SQL_SETTINGS.items():
+        spark.conf.set(name, value)
+    return spark
+
+
+def _start() -> SparkSession:
+    builder = SparkSession.Builder().appName("nextcart")
+    if "PYSPARK_GATEWAY_PORT" not in os.environ:  # spark-submit sets it
+        _check_java()
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+        for name, value in LOCAL_SETTINGS.items():
+            builder.config(name, value)
+    for name, value in WORKER_ENVIRONMENT.items():
+        builder.config(f"spark.executorEnv.{name}", value)
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    return builder.getOrCreate()
+
+
+def _check_java() -> None:
+    """Without Java, Spark only says that its gateway exited. On Java 21 it starts, and then fails in Arrow."""
+    java = f"{os.environ['JAVA_HOME']}/bin/java" if os.environ.get("JAVA_HOME") else "java"
+    banner = shutil.which(java) and subprocess.run([java, "-version"], capture_output=True, text=True).stderr
+    if not re.search(r'version "(1\.8|11|17)\b', banner or ""):
+        raise SetupError("Spark 3.5 needs Java 17, 11 or 8. Install one, and point JAVA_HOME at it")
+
+
+def literal_path(url: str) -> str:
+    """Spark reads a path as a glob pattern."""
+    return re.sub(r"([\[\]{}*?\\])", r"\\\1", url)
+
+
+def frame_from_tasks(
+    spark: SparkSession, task: Callable[[Item], Iterable[pa.Table]], items: Sequence[Item], schema: pa.Schema
+) -> DataFrame:
+    """The tables that `task` yields, with one Spark task per item."""
+
+    def each(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            for index in batch["id"].to_pylist():
+                for table in task(items[index]):
+                    yield from table.select(schema.names).cast(schema).to_batches()
+
+    return spark.range(len(items), numPartitions=max(len(items), 1)).mapInArrow(each, from_arrow_schema(schema))
+
+
+def run_tasks(spark: SparkSession, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`task(item)` for each item, on the executors. Results must be small."""
+    # An RDD would do, but Spark keeps separate Python workers for RDDs, which would double memory and imports.
+    return run_on_partitions(
+        spark.range(len(items), numPartitions=max(len(items), 1)),
+        lambda _, batches: [task(items[index]) for batch in batches for index in batch["id"].to_pylist()],
+    )
+
+
+def run_on_partitions(frame: DataFrame, task: Callable[[int, Iterator[pa.RecordBatch]], list[Result]]) -> list[Result]:
+    """Call `task(number, batches)` on each partition and join the lists that it returns.
+
+    An InputError comes back as itself, not wrapped in a Java stack trace after several retries.
+    """
+
+    def each(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        from pyspark import TaskContext
+
+        context, remaining = TaskContext.get(), iter(batches)
+        assert context
+        outcome: Any
+        try:
+            outcome = task(context.partitionId(), remaining)
+        except InputError as error:
+            outcome = error
+        for _ in remaining:  # Spark discards a worker that leaves input unread
+            pass
+        yield pa.record_batch([pa.array([pickle.dumps(outcome)])], ["outcome"])
+
+    outcomes = [pickle.loads(row.outcome) for row in frame.mapInArrow(each, "outcome binary").collect()]
+    for outcome in outcomes:
+        if isinstance(outcome, InputError):
+            raise outcome
+    return [result for outcome in outcomes for result in outcome]

@@ -1,0 +1,1 @@
+"""One module per stage of the night. Stages meet only in a run's files."""

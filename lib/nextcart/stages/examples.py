@@ -1,0 +1,57 @@
+"""Build the ranker's examples: candidates and their features at earlier cuts, labelled with the next order."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from nextcart import storage
+from nextcart.history.catalog import Catalog
+from nextcart.history.histories import Histories
+from nextcart.history.pairs import Pairs
+from nextcart.history.plan import Plan
+from nextcart.records import Cells, to_table, write_records
+from nextcart.runs import Run
+from nextcart.serving.recommender import Recommender
+from nextcart.spark import run_tasks, session
+
+LISTS_PER_ROW_GROUP = 128
+
+
+def main(run: Run) -> dict[str, Any]:
+    plan = Plan.read(run)
+    if not plan.trainable:
+        return {}
+    return {
+        "lists": sum(
+            run_tasks(session(), partial(_write_part, run, plan), list(enumerate(storage.children(run.histories))))
+        )
+    }
+
+
+def _write_part(run: Run, plan: Plan, part: tuple[int, str]) -> int:
+    number, url = part
+    histories, catalog, lists = Histories.read(url), Catalog.read(run.catalog), 0
+    for cut in plan.cuts[1:]:
+        users, recommender = plan.training_users(histories, cut), Recommender(run, plan, cut, catalog)
+        if not len(users):
+            continue
+        table = pa.concat_tables(
+            _examples(recommender, users.take(block)) for block in users.blocks(recommender.block_size)
+        )
+        validates = plan.validates(users)
+        for name, wanted in {"validation": validates, "training": ~validates}.items():
+            url = run.work(f"examples/{name}/part-{number:05d}-{cut.step:02d}.parquet")
+            write_records(url, table.filter(wanted), LISTS_PER_ROW_GROUP)
+        lists += len(users)
+    return lists
+
+
+def _examples(recommender: Recommender, users: Histories) -> pa.Table:
+    past, following = recommender.plan.split(users, recommender.cut)
+    candidates, rows = recommender.describe(past)
+    bought = Pairs.of_products(following)
+    labels = (bought.find(candidates.user, candidates.product) < len(bought)).astype(np.float32)
+    columns = {name: Cells(values, candidates.starts) for name, values in (vars(rows) | {"labels": labels}).items()}
+    return to_table(columns | {"basket_size": Cells.one_row_each(following.basket_sizes)})

@@ -1,0 +1,95 @@
+"""Plan the cuts, then build product statistics, ALS factors and the candidate model's examples."""
+
+import operator
+import os
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nextcart import storage
+from nextcart.arrays import Array, mix, places, spans, starts_of
+from nextcart.features.products import ProductSums
+from nextcart.features.shelf import Shelf
+from nextcart.history.catalog import Catalog
+from nextcart.history.cuts import Cut
+from nextcart.history.histories import Histories
+from nextcart.history.plan import Plan, make_plan, measure_cuts, possible_cuts
+from nextcart.records import Cells, to_table, write_records
+from nextcart.retrieval.als import confidence, fit_forward
+from nextcart.retrieval.sequences import Sequences
+from nextcart.runs import Run
+from nextcart.serving.recommender import als_url
+from nextcart.spark import run_tasks, session
+
+
+def main(run: Run) -> dict[str, Any]:
+    spark, parts, cuts = session(), list(enumerate(storage.children(run.histories))), possible_cuts(run)
+    measures = run_tasks(spark, lambda part: measure_cuts(cuts, Histories.read(part[1])), parts)
+    plan = make_plan(run, cuts, np.sum(measures, axis=0))
+    plan.write(run)
+    run_tasks(spark, partial(_summarise_part, run, plan), parts)
+    fits: list[Callable[[], None]] = [partial(_fit_als, run, plan), partial(_stock_shelves, run, plan)]
+    run_tasks(spark, operator.call, fits)
+    storage.remove(run.work("partial"))
+    return {"cuts": len(plan.cuts) - 1, "trainable": plan.trainable}
+
+
+def _summarise_part(run: Run, plan: Plan, part: tuple[int, str]) -> None:
+    number, url = part
+    histories, products = Histories.read(url), storage.row_count(run.catalog)
+    als_share = run.settings.als.max_lines / run.profile.lines
+    for cut in plan.cuts:
+        past = cut.past(histories)
+        if not len(past):
+            continue
+        storage.write_arrays(
+            run.work(f"partial/sums/{cut.step}/{number:05d}.npz"), vars(ProductSums.of(past, products))
+        )
+        if cut.step == 0 or cut.step in plan.fits:
+            matrix = confidence(past, products, run.settings.als)[past.histories.draw("als", plan.seed) < als_share]
+            arrays = {"data": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr}
+            storage.write_arrays(run.work(f"partial/confidence/{cut.step}/{number:05d}.npz"), arrays)
+    _write_sequences(run, plan, histories, number)
+
+
+def _write_sequences(run: Run, plan: Plan, histories: Histories, number: int) -> None:
+    """File each sampled order, with the history before it, under the oldest fit that may see it."""
+    user, place = histories.order_user, places(histories.order_starts)
+    share = run.settings.candidate_model.max_examples / max(run.profile.orders - run.profile.users, 1)
+    remaining = (place > 0) & (mix(histories.key[user], place, np.array([plan.seed])) / 2.0**64 < share)
+    for step in plan.fits:
+        visible = place < plan.cuts[step].visible(histories)[user]
+        orders, remaining = np.flatnonzero(remaining & visible), remaining & ~visible
+        sizes = histories.basket_sizes[orders]
+        labels = Cells(histories.product[spans(histories.line_starts[orders], sizes)], starts_of(sizes))
+        sequences = vars(Sequences.before(histories, user[orders], orders))
+        table = to_table({name: Cells.one_row_each(values) for name, values in sequences.items()} | {"labels": labels})
+        write_records(storage.part_url(run.work(f"sequences/{step}"), number), table, per_row_group=10_000)
+
+
+def _stock_shelves(run: Run, plan: Plan) -> None:
+    catalog = Catalog.read(run.catalog)
+    for cut in plan.cuts:
+        if urls := storage.children(run.work(f"partial/sums/{cut.step}")):
+            Shelf.of(reduce(operator.add, (ProductSums(**storage.read_arrays(url)) for url in urls)), catalog).write(
+                run, cut
+            )
+
+
+def _fit_als(run: Run, plan: Plan) -> None:
+    steps, products = [*plan.fits, 0], storage.row_count(run.catalog)
+
+    def matrix(cut: Cut) -> sparse.csr_matrix:
+        parts = map(storage.read_arrays, storage.children(run.work(f"partial/confidence/{cut.step}")))
+        return sparse.vstack([_csr(part, products) for part in parts], format="csr")
+
+    fitted = fit_forward((matrix(plan.cuts[step]) for step in steps), run.settings.als, plan.seed, os.cpu_count() or 1)
+    for step, vectors in zip(steps, fitted, strict=True):
+        storage.write_arrays(als_url(run, step), {"vectors": vectors})
+
+
+def _csr(part: dict[str, Array], products: int) -> sparse.csr_matrix:
+    return sparse.csr_matrix((part["data"], part["indices"], part["indptr"]), (len(part["indptr"]) - 1, products))

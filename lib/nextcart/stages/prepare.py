@@ -1,0 +1,149 @@
+"""Read, validate and join the input, down to one row per user."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date, timedelta
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame, Observation, SparkSession
+from pyspark.sql import functions as F
+
+from nextcart import storage
+from nextcart.arrays import Array
+from nextcart.errors import InputError
+from nextcart.history.assemble import assemble
+from nextcart.history.histories import UNKNOWN, Clock
+from nextcart.history.joins import join_catalog, join_orders, join_users, packed_lines
+from nextcart.history.pairs import Pairs
+from nextcart.runs import Profile, Run
+from nextcart.sources.ingest import Staged, ingest
+from nextcart.sources.tables import ATTRIBUTE, LAYOUTS, VECTOR
+from nextcart.spark import run_on_partitions, session
+
+LINES_PER_PART = 1_000_000
+
+
+@dataclass(frozen=True)
+class PartSummary:
+    counts: Counter[str]
+    first_day: float
+    last_day: float
+    products: Array
+
+
+def main(run: Run) -> dict[str, Any]:
+    spark = session()
+    staged = ingest(spark, run)
+    lines_table = LAYOUTS[run.manifest.inputs.layout].lines
+    frames = {name: table.frame(spark) for name, table in staged.items() if table.parts}
+    lines = frames[lines_table]
+    _write_catalog(run, join_catalog(lines, frames))
+
+    orders = packed_lines(spark, staged[lines_table].parts, lines.columns, run.catalog)
+    faults = Observation()
+    if "orders" in frames:
+        orphans = F.sum(F.when(F.col("user_id").isNull(), F.size("products"))).alias("orphans")
+        disputed = F.min(F.when(F.col("disputed"), F.col("order_id"))).alias("disputed")
+        orders = join_orders(orders, frames["orders"]).observe(faults, orphans, disputed).drop("disputed")
+    attributes = _attributes(staged)
+    orders = _with_attributes(_sampled(run, orders), lines, frames.get("users"), attributes)
+
+    # The number of parts follows from the data alone, so that results do not depend on the cluster.
+    parts = 2 * (1 + int(staged[lines_table].kept * run.settings.input.sample) // (2 * LINES_PER_PART))
+    clock = _clock(orders)
+    summaries = run_on_partitions(orders.repartition(parts, "user_id"), partial(_write_part, run, clock))
+    if "orders" in frames:
+        _handle_faults(spark, run, staged, faults.get)
+    if not summaries:
+        raise InputError(f"{run.manifest.inputs.location}: no user is left; raise input.sample")
+    run.manifest.profile = _profile(run, staged, summaries, clock, attributes)
+    storage.remove(run.work("staged"))
+    return {}
+
+
+def _write_catalog(run: Run, products: DataFrame) -> None:
+    rows = products.toPandas().sort_values("product_id")
+    kinds = {name: pa.list_(pa.float32()) if name.startswith(VECTOR) else pa.string() for name in rows.columns}
+    schema = pa.schema(kinds | {"listed": pa.bool_()})
+    storage.write_table(run.catalog, pa.Table.from_pandas(rows, schema, preserve_index=False))
+
+
+def _attributes(staged: dict[str, Staged]) -> list[str]:
+    columns = {name for table in staged.values() if table.parts for name in table.mapping}
+    return sorted(name.removeprefix(ATTRIBUTE) for name in columns if name.startswith(ATTRIBUTE))
+
+
+def _sampled(run: Run, orders: DataFrame) -> DataFrame:
+    draw = F.pmod(F.xxhash64("user_id", F.lit(run.settings.seed)), F.lit(2**30)) / 2**30
+    return orders.where(F.col("user_id").isNotNull() & (draw < run.settings.input.sample))
+
+
+def _with_attributes(orders: DataFrame, lines: DataFrame, users: DataFrame | None, names: list[str]) -> DataFrame:
+    if names:
+        orders = orders.join(join_users(lines, users, names), "user_id", how="left")
+    unknown = F.array_repeat(F.lit(None).cast("string"), len(names))
+    return orders.withColumn("attributes", F.coalesce("attributes", unknown) if names else unknown)
+
+
+def _clock(orders: DataFrame) -> Clock:
+    if "ordered_at" in orders.columns:
+        return Clock.DATES
+    return Clock.GAPS if "days_since_prior_order" in orders.columns else Clock.ORDERS
+
+
+def _write_part(run: Run, clock: Clock, number: int, batches: Iterator[pa.RecordBatch]) -> list[PartSummary]:
+    pieces = list(batches)
+    if not any(piece["products"].null_count < len(piece) for piece in pieces):
+        return []
+    histories = assemble(pa.Table.from_batches(pieces), clock)
+    storage.write_table(storage.part_url(run.histories, number), histories.to_arrow())
+    pairs = Pairs.of_products(histories)
+    counts = Counter(
+        users=len(histories),
+        orders=len(histories.day),
+        lines=len(histories.product),
+        pairs=len(pairs),
+        later_lines=int(histories.basket_sizes.sum() - histories.basket_sizes[histories.order_starts[:-1]].sum()),
+        upcoming=int(((histories.upcoming.gap != UNKNOWN) | (histories.upcoming.weekday != UNKNOWN)).sum()),
+    )
+    return [PartSummary(counts, histories.day.min(), histories.day.max(), np.flatnonzero(np.bincount(pairs.item)))]
+
+
+def _handle_faults(spark: SparkSession, run: Run, staged: dict[str, Staged], faults: dict[str, Any]) -> None:
+    if faults["disputed"] is not None:
+        file = run.manifest.inputs.tables["orders"][0].url
+        raise InputError(f"{file}: column order_id: order {faults['disputed']} is listed under more than one user")
+    if faults["orphans"]:
+        file = run.manifest.inputs.tables["order_products"][0].url
+        raise InputError(f"{file}: column order_id: {faults['orphans']:,} lines belong to no row of orders")
+
+
+def _profile(
+    run: Run, staged: dict[str, Staged], summaries: list[PartSummary], clock: Clock, attributes: list[str]
+) -> Profile:
+    counts = sum((summary.counts for summary in summaries), Counter[str]())
+    rejected = sum((table.rejected for table in staged.values()), Counter[str]())
+    days = min(summary.first_day for summary in summaries), max(summary.last_day for summary in summaries)
+    first, last = (date(1970, 1, 1) + timedelta(day // 1) if clock is Clock.DATES else None for day in days)
+    return Profile(
+        users=counts["users"],
+        orders=counts["orders"],
+        lines=counts["lines"],
+        products=len(np.unique(np.concatenate([summary.products for summary in summaries]))),
+        rejected=rejected.total(),
+        rejected_by_reason=dict(rejected.most_common()),
+        rows_read={name: table.read for name, table in staged.items()},
+        rows_after_run_date=sum(table.late for table in staged.values()),
+        repeat_rate=(counts["lines"] - counts["pairs"]) / max(counts["later_lines"], 1),
+        upcoming_orders=counts["upcoming"],
+        clock=clock,
+        first_date=first,
+        last_date=last,
+        user_attributes=attributes,
+        mapping={name: table.mapping for name, table in staged.items()},
+        layout=run.manifest.inputs.layout,
+    )

@@ -1,0 +1,56 @@
+"""Train the candidate model forward through time, and save it at each of the plan's fits."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from nextcart.arrays import Array
+from nextcart.features.shelf import Shelf
+from nextcart.history.catalog import Catalog
+from nextcart.history.plan import Plan
+from nextcart.models.candidate_model import SIGNATURE, SoftmaxBatches, SoftmaxTrainer, build_tower
+from nextcart.models.device import start_training
+from nextcart.models.feed import Feed
+from nextcart.models.files import save_model, tensorboard
+from nextcart.records import RecordSet
+from nextcart.retrieval.sequences import Vocabulary
+from nextcart.runs import Run
+from nextcart.serving.recommender import candidate_model_folder
+
+BATCH_SIZE = 256
+MIN_STEPS, MAX_EPOCHS = 60, 10
+MIN_SALES = 3
+
+
+def main(run: Run) -> dict[str, Any]:
+    plan, settings = Plan.read(run), run.settings.candidate_model
+    if not plan.trainable:
+        return {}
+    device, catalog = start_training(plan.seed), Catalog.read(run.catalog)
+    shelves = [Shelf.read(run, plan.cuts[step]) for step in plan.fits]
+    room = min(run.settings.retrieval.searchable, len(catalog))
+    tower = build_tower(room, settings.dimensions)
+    trainer, products, random = SoftmaxTrainer(tower), np.zeros(0, np.int64), np.random.default_rng(plan.seed)
+    losses: list[float] = []
+    with tensorboard(run.training_log("candidate_model")) as board:
+        for index, (step, shelf) in enumerate(zip(plan.fits, shelves, strict=True)):
+            products = _grown(products, shelf, room)
+            vocabulary, share = Vocabulary(products, catalog), shelf.lines[products] / shelf.lines.sum()
+            records = RecordSet.open(*(run.work(f"sequences/{older}") for older in plan.fits[: index + 1]))
+            if records.count:
+                feed = Feed(records, BATCH_SIZE, plan.seed + step)
+                dataset = feed.dataset(SoftmaxBatches(vocabulary, share, settings.negatives, random), SIGNATURE)
+                epochs = len(losses) + min(math.ceil(MIN_STEPS / len(feed)), MAX_EPOCHS)
+                fitted = trainer.fit(dataset, initial_epoch=len(losses), epochs=epochs, callbacks=[board], verbose=0)
+                losses += fitted.history["loss"]
+            save_model(tower, f"{candidate_model_folder(run, step)}/model.keras")
+            vocabulary.write(f"{candidate_model_folder(run, step)}/vocabulary.parquet")
+    return {"device": device, "examples": records.count, "vocabulary": len(products), "loss": losses}
+
+
+def _grown(products: Array, shelf: Shelf, room: int) -> Array:
+    """Known products keep their tokens, and those that have begun to sell join while there is room."""
+    ranking = np.argsort(-shelf.lines, kind="stable")
+    selling = ranking[shelf.lines[ranking] >= min(MIN_SALES, shelf.lines.max())]
+    return np.append(products, selling[~np.isin(selling, products)])[:room]

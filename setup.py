@@ -1,0 +1,5 @@
+"""Entry point for build tools that call setup.py. The metadata is in pyproject.toml."""
+
+from setuptools import setup
+
+setup()
