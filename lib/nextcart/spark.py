@@ -28,12 +28,16 @@ LOCAL_SETTINGS = {
     "spark.sql.shuffle.partitions": "8",
     "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
 }
-# Each task has one core, and scores on it.
 WORKER_ENVIRONMENT = {
+    # Each task has one core, and scores on it.
     "TF_NUM_INTRAOP_THREADS": "1",
     "TF_NUM_INTEROP_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "CUDA_VISIBLE_DEVICES": "-1",
+    # Reuse freed arrays. By default glibc returns each large one to the system, and the next must fault its pages in.
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
 }
 SQL_SETTINGS = {
     "spark.sql.session.timeZone": "UTC",

@@ -12,10 +12,8 @@ def discover(location: str) -> Inputs:
     if not storage.exists(location):
         raise InputError(f"{location}: no such file or folder")
     entries = storage.children(location)
-    if (
-        not storage.is_folder(location)
-        or (_table_name(location) == "transactions"
-        and not _named(entries, "transactions"))
+    if not storage.is_folder(location) or (
+        _table_name(location) == "transactions" and not _named(entries, "transactions")
     ):
         return Inputs(location=location, layout=TRANSACTIONS.name, tables={"transactions": _describe([location])})
     layout = _layout(location, entries)
