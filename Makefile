@@ -2,7 +2,7 @@ BIN := .venv/bin
 UV := .tools/uv/bin/uv
 export JAVA_HOME := $(CURDIR)/.tools/java
 
-.PHONY: setup demo test lint lock
+.PHONY: setup demo test test-connectors lint lock
 
 setup: .venv/.installed
 
@@ -12,7 +12,12 @@ demo: setup
 	$(BIN)/nextcart show 1 --output .demo/output
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --ignore tests/connectors
+
+# Starts PostgreSQL, and fetches the JDBC driver and the BigQuery connector from Maven Central.
+test-connectors: setup
+	scripts/install-system.sh postgresql
+	$(BIN)/pytest tests/connectors
 
 lint: setup
 	$(BIN)/ruff check .
@@ -21,7 +26,7 @@ lint: setup
 
 # After changing the dependencies in pyproject.toml.
 lock: $(UV)
-	$(UV) pip compile --quiet --extra dev --universal --python-version 3.11 --no-header --no-annotate \
+	$(UV) pip compile --quiet --extra dev --python-version 3.11 --no-header --no-annotate \
 		pyproject.toml --output-file requirements.lock
 
 $(UV):

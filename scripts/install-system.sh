@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Install what pip cannot, through the system's package manager, and only where it is missing.
-# Links a Java that Spark 3.5 supports at .tools/java.
+# Links a Java that Spark 3.5 supports at .tools/java. With the argument `postgresql`, also installs what the
+# connector tests start.
 set -euo pipefail
 
 as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
@@ -38,6 +39,12 @@ command -v c++ >/dev/null || install g++ gcc-c++ gcc
 python3 -c 'import ensurepip, os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null ||
   install "python3 python3-venv python3-dev" "python3 python3-devel" python
 find_java >/dev/null || install openjdk-17-jre-headless java-17-openjdk-headless openjdk@17
+
+if [ "${1:-}" = postgresql ]; then
+  command -v initdb >/dev/null || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null ||
+    install postgresql postgresql-server postgresql
+  command -v openssl >/dev/null || install openssl openssl openssl
+fi
 
 java_home=$(find_java)
 mkdir -p .tools

@@ -34,6 +34,10 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     _add_input_options(check)
     check.add_argument("--json", action="store_true", help="print the profile as JSON")
 
+    init = add("init", _init)
+    _add_input_options(init)
+    init.add_argument("--to", default="nextcart.toml", metavar="FILE.toml", help="default: %(default)s")
+
     export = add("export", _export)
     export.add_argument("table", metavar="TABLE", help="such as recommendations or metrics")
     _add_output_option(export)
@@ -61,7 +65,7 @@ def stage_main(name: str, arguments: Sequence[str] | None = None) -> NoReturn:
 
 def _add_input_options(parser: argparse.ArgumentParser, required: bool = True) -> None:
     parser.add_argument(
-        "--input", required=required, metavar="PATH", help="a folder of tables, or a file of transactions"
+        "--input", required=required, metavar="PATH", help="a folder, a file, catalog:DB, jdbc:URL or bigquery:DATASET"
     )
     parser.add_argument("--config", metavar="FILE.toml", help="settings")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="one setting; may be repeated")
@@ -113,8 +117,8 @@ def _run(options: argparse.Namespace) -> None:
     from nextcart import pipeline
     from nextcart.commands.summary import describe_run
 
-    run = _begin(options, options.output)
     with progress(quiet=not options.verbose):
+        run = _begin(options, options.output)
         pipeline.run_night(run)
     print(describe_run(run))
 
@@ -123,27 +127,41 @@ def _stage(options: argparse.Namespace) -> None:
     from nextcart import pipeline
     from nextcart.commands.summary import describe_run
 
-    run = (
-        _begin(options, options.output, options.run_id)
-        if options.stage == "prepare"
-        else _open(options, options.run_id)
-    )
+    is_first = options.stage == "prepare"
     with progress(quiet=False):  # a cluster's logs should hold everything
+        run = _begin(options, options.output, options.run_id) if is_first else _open(options, options.run_id)
         pipeline.run_stage(run, options.stage)
     if options.stage == "publish":
         print(describe_run(run))
 
 
+def _profiled(options: argparse.Namespace) -> "Run":
+    from nextcart import pipeline
+
+    with tempfile.TemporaryDirectory(prefix="nextcart-") as scratch, progress(not options.verbose, own_log=False):
+        run = _begin(options, scratch)
+        pipeline.run_stage(run, "prepare")
+    return run
+
+
 def _check(options: argparse.Namespace) -> None:
     """Validate and profile an input without training."""
-    from nextcart import pipeline
     from nextcart.commands.summary import describe_input
 
-    with tempfile.TemporaryDirectory(prefix="nextcart-") as scratch:
-        run = _begin(options, scratch)
-        with progress(quiet=not options.verbose, own_log=False):
-            pipeline.run_stage(run, "prepare")
-    print(run.profile.model_dump_json(indent=2) if options.json else describe_input(run.profile))
+    profile = _profiled(options).profile
+    print(profile.model_dump_json(indent=2) if options.json else describe_input(profile))
+
+
+def _init(options: argparse.Namespace) -> None:
+    """Write a commented settings file for an input."""
+    from nextcart import storage
+    from nextcart.commands.init import config_text
+
+    target = storage.absolute(options.to)
+    if storage.exists(target):
+        raise InputError(f"{options.to} exists; remove it, or name another file with --to")
+    storage.write_bytes(target, config_text(_profiled(options)).encode())
+    print(f"wrote {options.to}; use it with --config {options.to}")
 
 
 def _export(options: argparse.Namespace) -> None:

@@ -59,7 +59,7 @@ def begin(location: str, output: str, settings: Settings, run_date: date | None,
         raise InputError(f"--output {output} is a file; name a folder")
     if storage.exists(f"{run_folder(output, run_id)}/manifest.json"):
         _refuse_finished(Run.open(output, run_id))
-    inputs = discover(storage.absolute(location))
+    inputs = discover(location, settings.input)
     manifest = Manifest(
         nextcart_version=importlib.metadata.version("nextcart"),
         run_id=run_id,

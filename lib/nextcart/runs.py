@@ -40,6 +40,7 @@ class Profile(BaseModel):
     rejected: int
     rejected_by_reason: dict[str, int]
     rows_read: dict[str, int]
+    rows_kept: dict[str, int]
     rows_after_run_date: int
     repeat_rate: float
     upcoming_orders: int

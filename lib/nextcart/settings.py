@@ -1,9 +1,11 @@
 """Every setting, with its one default and its meaning."""
 
 import difflib
+import re
+import time
 import tomllib
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any, get_origin
+from typing import Annotated, Any, Literal, get_origin
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
@@ -17,6 +19,9 @@ def _split_commas(value: object) -> object:
     return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
 
 
+SECRET = re.compile(r"(password|pwd|secret|token|credentials)\s*=|//[^/@?]*:[^/@?]*@|:[^:/@]+/[^/@]+@", re.IGNORECASE)
+"""A password in an option or a connection string."""
+
 Names = Annotated[list[str], BeforeValidator(_split_commas)]
 
 
@@ -26,14 +31,28 @@ class Section(BaseModel):
 
 class InputSettings(Section):
     columns: dict[str, str] = {}
-    """Your name for one of nextcart's columns, as `input.columns.user_id = "client"`."""
+    """Your name for one of nextcart's columns, as `input.columns.user_id = "client"`. Empty: ignore it."""
+    tables: dict[str, Names] = {}
+    """Your name for a table, as `input.tables.transactions = "order_lines"`. Several are read as one."""
+    header: dict[str, Names] = {}
+    """Column names for files that have no header, as `input.header.users = "user_id,age"`."""
+    encoding: str = "utf-8"
+    """The encoding of CSV files, such as cp1252 or utf-16."""
+    date_format: str = ""
+    """How dates are written, such as `%d/%m/%Y`. Empty: told from the column."""
+    time_unit: Literal["", "seconds", "milliseconds", "spreadsheet", "sequence"] = ""
+    """What a numeric time counts; a `sequence` only orders the events. Empty: told from its size."""
+    decimal: Literal["", "point", "comma"] = ""
+    """The decimal mark. Empty: told from the column."""
+    options: dict[str, str] = {}
+    """Options for Spark's JDBC, BigQuery or catalog reader, as `input.options.user = "nextcart"`."""
     user_attributes: Names = []
     """Further columns of `transactions` that describe the user."""
     timezone: str = "UTC"
     """The shop's zone. It sets where days begin, and is the zone of times that state none."""
-    sample: float = Field(1.0, gt=0, le=1)
+    sample: float = Field(default=1.0, gt=0, le=1)
     """The share of users to keep, drawn with `seed`."""
-    max_bad_share: float = Field(0.02, ge=0, le=1)
+    max_bad_share: float = Field(default=0.02, ge=0, le=1)
     """The run stops when more than this share of a table's rows is unparsable or orphaned."""
 
     @field_validator("timezone")
@@ -45,61 +64,82 @@ class InputSettings(Section):
             raise ValueError("use a zone name such as Europe/Paris") from None
         return name
 
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            "".encode(name)
+        except LookupError:
+            raise ValueError("use an encoding name such as cp1252") from None
+        return name
+
+    @field_validator("date_format")
+    @classmethod
+    def _whole_date(cls, layout: str) -> str:
+        sample = (2024, 11, 23, 0, 0, 0, 5, 328, 0)
+        try:
+            is_whole = not layout or time.strptime(time.strftime(layout, sample), layout)[:3] == sample[:3]
+        except (ValueError, re.error):
+            is_whole = False
+        if not is_whole:
+            raise ValueError("use strftime codes for a year, a month and a day, such as %d/%m/%Y")
+        return layout
+
 
 class AlsSettings(Section):
-    factors: int = Field(48, ge=2, le=512)
+    factors: int = Field(default=48, ge=2, le=512)
     """The length of a product's vector."""
-    iterations: int = Field(8, ge=1)
+    iterations: int = Field(default=8, ge=1)
     """Iterations of the first fit. Later cuts start from its result and take a quarter as many."""
-    regularization: float = Field(20.0, gt=0)
+    regularization: float = Field(default=20.0, gt=0)
     """The L2 penalty on the vectors."""
-    alpha: float = Field(4.0, gt=0)
+    alpha: float = Field(default=4.0, gt=0)
     """Confidence is 1 + alpha * log(1 + damped quantity bought)."""
-    max_lines: int = Field(100_000_000, ge=1)
+    max_lines: int = Field(default=100_000_000, ge=1)
     """Past this many order lines, product vectors are fitted on a sample of users."""
 
 
 class CandidateModelSettings(Section):
-    dimensions: int = Field(48, ge=2, le=512)
+    dimensions: int = Field(default=48, ge=2, le=512)
     """The length of a product's embedding."""
-    negatives: int = Field(1024, ge=1)
+    negatives: int = Field(default=1024, ge=1)
     """Products drawn per batch for the sampled softmax. A vocabulary no larger gets the full softmax."""
-    max_examples: int = Field(300_000, ge=1)
+    max_examples: int = Field(default=300_000, ge=1)
     """The most orders to train on."""
 
 
 class RetrievalSettings(Section):
-    own_products: int = Field(250, ge=1)
+    own_products: int = Field(default=250, ge=1)
     """The most products from a user's own history to rank; at least `recommend.k` is used."""
-    new_products: int = Field(100, ge=1)
+    new_products: int = Field(default=100, ge=1)
     """How many products that the user never bought to rank; at least `recommend.k` is used."""
-    searchable: int = Field(20_000, ge=1000)
+    searchable: int = Field(default=20_000, ge=1000)
     """Vector searches cover this many of the best-selling products."""
 
 
 class RankerSettings(Section):
-    max_rows: int = Field(4_000_000, ge=1000)
+    max_rows: int = Field(default=4_000_000, ge=1000)
     """About how many user-product rows to train on."""
-    max_cuts: int = Field(16, ge=1, le=64)
+    max_cuts: int = Field(default=16, ge=1, le=64)
     """The most earlier cuts to draw training rows from."""
-    epochs: int = Field(3, ge=1)
+    epochs: int = Field(default=3, ge=1)
     """The most passes over the rows. Small shops get more, and training stops early when validation worsens."""
 
 
 class BacktestSettings(Section):
-    share: float = Field(0.2, gt=0, le=0.5)
+    share: float = Field(default=0.2, gt=0, le=0.5)
     """The share of users whose next order is held out."""
-    max_users: int = Field(20_000, ge=1)
+    max_users: int = Field(default=20_000, ge=1)
     """About the most users to hold out."""
 
 
 class RecommendSettings(Section):
-    k: int = Field(20, ge=1, le=1000)
+    k: int = Field(default=20, ge=1, le=1000)
     """The length of each list."""
 
 
 class Settings(Section):
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
     """Seeds every sample, split and model."""
     input: InputSettings = InputSettings()
     als: AlsSettings = AlsSettings()
@@ -167,6 +207,8 @@ def _nest(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
         mapping = next((name for name in mappings if key.startswith(f"{name}.")), None)
         if key in mappings:
             raise InputError(f"setting {key} needs a name after it, as in {key}.NAME=VALUE")
+        if mapping == "input.options" and SECRET.search(f"{key}={value}"):
+            raise InputError(f"setting {key} looks secret, and settings are stored with the run; see docs/sources.md")
         if not mapping and key not in known:
             raise InputError(f"unknown setting {key}; the nearest known one is {nearest(key, list(known))}")
         *path, last = [*mapping.split("."), key[len(mapping) + 1 :]] if mapping else key.split(".")

@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -45,19 +45,19 @@ SQL_SETTINGS = {
 }
 
 
-def session() -> SparkSession:
-    spark = SparkSession.getActiveSession() or _start()
+def session(local_settings: Mapping[str, str] | None = None) -> SparkSession:
+    spark = SparkSession.getActiveSession() or _start(local_settings or {})
     for name, value in SQL_SETTINGS.items():
         spark.conf.set(name, value)
     return spark
 
 
-def _start() -> SparkSession:
+def _start(local_settings: Mapping[str, str]) -> SparkSession:
     builder = SparkSession.Builder().appName("nextcart")
     if "PYSPARK_GATEWAY_PORT" not in os.environ:  # spark-submit sets it
         _check_java()
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-        for name, value in LOCAL_SETTINGS.items():
+        for name, value in {**LOCAL_SETTINGS, **local_settings}.items():
             builder.config(name, value)
     for name, value in WORKER_ENVIRONMENT.items():
         builder.config(f"spark.executorEnv.{name}", value)

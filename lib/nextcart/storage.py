@@ -121,7 +121,7 @@ def read_table(url: str, columns: Sequence[str] | None = None, **options: Any) -
 
 
 def read_folder(url: str) -> pa.Table:
-    return pa.concat_tables(read_table(part) for part in children(url))
+    return pa.concat_tables(map(read_table, children(url)), promote_options="default")
 
 
 def row_count(url: str) -> int:

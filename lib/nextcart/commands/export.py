@@ -26,12 +26,24 @@ def export(run: Run, table: str, target: str) -> int:
         raise InputError(f"--to {target}: the name must end in .parquet or .csv")
     if storage.absolute(target).startswith(f"{run.output}/runs/") or storage.is_folder(target):
         raise InputError(f"--to {target}: name a file outside {run.output}/runs")
+    parts: Iterator[pa.Table] = map(storage.read_table, storage.children(run.table(table)))
+    if write is _write_csv:
+        parts = _with_names(parts, storage.read_table(run.catalog, ["product_id", "product_name"]))
     try:
         with storage.writing(storage.absolute(target)) as file:
-            write(file, map(storage.read_table, storage.children(run.table(table))))
+            write(file, parts)
     except (PermissionError, NotADirectoryError, FileExistsError) as error:
         raise InputError(f"--to {target}: cannot write there: {error}") from None
     return int(tables[table])
+
+
+def _with_names(parts: Iterator[pa.Table], catalog: pa.Table) -> Iterator[pa.Table]:
+    """CSV is for people, so each product id gets its name, in a column at the end."""
+    for part in parts:
+        for name in [name for name in part.column_names if name.endswith("product_id")]:
+            names = catalog["product_name"].take(pc.index_in(part[name], catalog["product_id"]))
+            part = part.append_column(name.removesuffix("id") + "name", names)
+        yield part
 
 
 def _write_parquet(file: IO[bytes], parts: Iterator[pa.Table]) -> None:
@@ -39,7 +51,7 @@ def _write_parquet(file: IO[bytes], parts: Iterator[pa.Table]) -> None:
     with pq.ParquetWriter(file, first.schema) as writer:
         writer.write_table(first)
         for part in parts:
-            writer.write_table(part)
+            writer.write_table(part.cast(first.schema))
 
 
 def _write_csv(file: IO[bytes], parts: Iterator[pa.Table]) -> None:

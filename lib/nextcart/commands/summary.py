@@ -2,6 +2,7 @@
 
 from nextcart import storage
 from nextcart.runs import Profile, Run
+from nextcart.sources.tables import ATTRIBUTE, VECTOR
 
 HEADLINE_DEPTH = 10
 COLUMNS = {"recall": "recall", "precision": "precision", "hit_rate": "hit rate", "map": "MAP"}
@@ -15,7 +16,7 @@ def describe_input(profile: Profile) -> str:
         f"  {profile.repeat_rate:.0%} of the lines after a user's first order are reorders",
     ]
     for table, mapping in profile.mapping.items():
-        if renamed := [f"{theirs} as {ours}" for ours, theirs in mapping.items() if ours != theirs]:
+        if renamed := [f"{theirs} as {_role(ours)}" for ours, theirs in mapping.items() if ours != theirs]:
             lines.append(f"  {table}: read {', '.join(renamed)}")
     if profile.upcoming_orders:
         lines.append(f"  {profile.upcoming_orders:,} users have an upcoming order whose time is known")
@@ -25,6 +26,12 @@ def describe_input(profile: Profile) -> str:
         lines.append(f"  {profile.rejected:,} of {sum(profile.rows_read.values()):,} rows are rejected:")
         lines += [f"    {count:>11,}  {reason}" for reason, count in profile.rejected_by_reason.items()]
     return "\n".join(lines)
+
+
+def _role(column: str) -> str:
+    if column.startswith(ATTRIBUTE):
+        return "a user attribute"
+    return "a product vector" if column.startswith(VECTOR) else column
 
 
 def describe_run(run: Run) -> str:

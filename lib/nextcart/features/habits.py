@@ -56,7 +56,8 @@ class Habits:
 
 def fading(past: Past, *decays: float) -> Array:
     """Per order and decay: a weight that shrinks by that factor with each later order."""
-    return np.exp(past.histories.order_age[:, None].astype(np.float32) * np.log(decays, dtype=np.float32))
+    weights: Array = np.exp(past.histories.order_age[:, None].astype(np.float32) * np.log(decays, dtype=np.float32))
+    return weights
 
 
 OWN = FeatureGroup[Habits]("The user and the product (all zero if the user never bought it)")

@@ -9,8 +9,8 @@ from nextcart.arrays import Array, owners, places, run_starts, sort_order, start
 from nextcart.errors import InputError
 from nextcart.history.histories import UNKNOWN, Clock, Histories, Moments
 from nextcart.sources.tables import MAX_BASKET, MAX_ORDERS_PER_USER
+from nextcart.sources.times import DAY
 
-DAY = 86_400
 NOMINAL_GAP = 7.0
 NUMBERS = ["ordered_at", "order_number", "order_dow", "order_hour_of_day", "days_since_prior_order"]
 

@@ -1,31 +1,55 @@
-"""Reading a CSV or Parquet file as a stream of Arrow tables."""
+"""Opening an input file. One task reads it from start to end, since a split could fall inside quotes."""
 
-import csv
+import io
+import zlib
 from collections.abc import Iterator
 
 import pyarrow as pa
-import pyarrow.csv
 import pyarrow.parquet as pq
 
 from nextcart import storage
 from nextcart.errors import InputError
+from nextcart.settings import InputSettings
+from nextcart.sources.chunk import Chunk
+from nextcart.sources.delimited import read_delimited
+from nextcart.sources.tables import Table
+
+PARQUET_ROWS = 1_000_000
+PARQUET_MARK, GZIP_MARK, ZIP_MARK = b"PAR1", b"\x1f\x8b", b"PK\x03\x04"
 
 
-def read_file(url: str) -> Iterator[pa.Table]:
+def read_file(url: str, table: Table, settings: InputSettings) -> Iterator[Chunk]:
     try:
-        if url.endswith(".parquet"):
-            with storage.reading(url) as file:
-                for batch in pq.ParquetFile(file).iter_batches(1_000_000):
-                    yield pa.Table.from_batches([batch])
-            return
-        with storage.reading(url, "infer") as file:
-            header = next(csv.reader([file.readline().decode()]))
-            for batch in pyarrow.csv.open_csv(
-                file,
-                pyarrow.csv.ReadOptions(column_names=header, block_size=16 << 20, use_threads=False),
-                pyarrow.csv.ParseOptions(newlines_in_values=True),
-                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(header, pa.string())),
-            ):
-                yield pa.Table.from_batches([batch])
-    except (pa.ArrowException, OSError, EOFError, ValueError) as error:
-        raise InputError(f"{url}: {error}") from None
+        # BigQuery's and Hive's exports have no file extension.
+        with storage.reading(url) as file:
+            start = file.read(4)
+        if start == ZIP_MARK:
+            raise InputError(f"{url}: this is a spreadsheet or a zip archive; save it as CSV or unpack it")
+        if start == PARQUET_MARK:
+            yield from _read_parquet(url)
+        else:
+            with storage.reading(url, "gzip" if start.startswith(GZIP_MARK) else None) as file:
+                yield from read_delimited(url, io.TextIOWrapper(file, settings.encoding), table, settings)
+    except UnicodeError as error:
+        raise InputError(
+            f"{url}: the bytes are not {settings.encoding} ({error}). Set input.encoding, such as cp1252 or utf-16"
+        ) from None
+    except (EOFError, zlib.error, pa.ArrowInvalid) as error:
+        raise InputError(f"{url}: the file is cut off or damaged: {error}") from None
+    except OSError as error:
+        raise InputError(f"{url}: cannot be read: {error}") from None
+
+
+def _read_parquet(url: str) -> Iterator[Chunk]:
+    with storage.reading(url) as file:
+        parquet = pq.ParquetFile(file, coerce_int96_timestamp_unit="us")
+        # Spark's INT96 times are instants, which Arrow would take for wall-clock times.
+        instants = {column.path for column in parquet.schema if column.physical_type == "INT96"}
+        zoned = pa.timestamp("us", "UTC")
+        schema = pa.schema(
+            field.with_type(zoned) if field.name in instants else field for field in parquet.schema_arrow
+        )
+        if not parquet.metadata.num_rows:
+            yield Chunk(schema.empty_table())
+        for batch in parquet.iter_batches(PARQUET_ROWS, use_threads=False):
+            yield Chunk(pa.Table.from_batches([batch]).cast(schema))

@@ -1,95 +1,171 @@
-"""Validating the input tables on the executors, and staging them as typed Parquet."""
+"""Reading and validating all input tables on the executors."""
 
-from collections import Counter
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 
-from nextcart import storage
+from nextcart import schemas, storage
 from nextcart.errors import InputError
 from nextcart.runs import Run
+from nextcart.sources import databases
+from nextcart.sources.chunk import Chunk
+from nextcart.sources.columns import squeezed
 from nextcart.sources.files import read_file
-from nextcart.sources.tables import ATTRIBUTE, LAYOUTS, Column, Kind, Table
-from nextcart.spark import literal_path, run_tasks
+from nextcart.sources.spelling import points_other_way
+from nextcart.sources.staging import Staged, Stager, check_usable
+from nextcart.sources.tables import LAYOUTS, NUMERIC_COLUMNS, ORDER_PRODUCTS, VECTOR
+from nextcart.sources.validate import NO_USER, ORPHANED
+from nextcart.spark import literal_path, run_on_partitions, run_tasks
 
+BYTES_PER_TASK = 32 << 20
+ROWS_PER_CHUNK = 500_000
 
-@dataclass
-class Staged:
-    """A table after validation."""
-
-    parts: list[str] = field(default_factory=list)
-    mapping: dict[str, str] = field(default_factory=dict)
-    """The shop's name for each staged column."""
-    read: int = 0
-    kept: int = 0
-    late: int = 0
-    rejected: Counter[str] = field(default_factory=Counter)
-
-    def add(self, other: "Staged") -> None:
-        self.parts += other.parts
-        self.mapping |= other.mapping
-        self.read += other.read
-        self.kept += other.kept
-        self.late += other.late
-        self.rejected += other.rejected
-
-    def frame(self, spark: SparkSession) -> DataFrame:
-        return spark.read.parquet(*map(literal_path, self.parts))
+FileTask = list[tuple[Stager, int, str]]
+Results = list[tuple[str, Staged]]
+"""What each task found, with its table's name."""
 
 
 def ingest(spark: SparkSession, run: Run) -> dict[str, Staged]:
+    if databases.is_database(run.manifest.inputs.location):
+        return ingest_with(_stage_databases, run)
+    return ingest_with(partial(stage_files, run_all=partial(run_tasks, spark)), run)
+
+
+def ingest_with(stage: Callable[[Sequence[Stager]], Results], run: Run) -> dict[str, Staged]:
     inputs = run.manifest.inputs
     tables = [table for table in LAYOUTS[inputs.layout].tables if table.name in inputs.tables]
-    work = [(table, number, file.url) for table in tables for number, file in enumerate(inputs.tables[table.name])]
-    staged = {table.name: Staged() for table in tables}
-    for (table, _, _), result in zip(work, run_tasks(spark, partial(_stage_file, run), work), strict=True):
-        staged[table.name].add(result)
+    storage.write_table(storage.part_url(run.table("rejected"), 0), schemas.REJECTED.empty_table())
+    staged = _merged(stage([Stager(run, table) for table in tables]))
     for table in tables:
-        if not staged[table.name].kept:
-            raise InputError(f"{inputs.tables[table.name][0].url}: no usable rows")
+        found = staged[table.name]
+        if other_way := {name for name, clues in found.clues.items() if points_other_way(found.places[name], clues)}:
+            for url in storage.children(run.table("rejected")):
+                if url.rpartition("/")[2].startswith(f"{table.name}-"):
+                    storage.remove(url)
+            staged |= _merged(stage([Stager(run, table, frozenset(other_way))]))
+        check_usable(run, table, staged[table.name])
+    _check_named_columns(run, staged)
     return staged
 
 
-def _stage_file(run: Run, work: tuple[Table, int, str]) -> Staged:
-    table, number, url = work
-    staged = Staged()
-    for index, raw in enumerate(read_file(url)):
-        columns = list(table.columns)
-        names = {column.name: run.settings.input.columns.get(column.name, column.name) for column in columns}
-        if table.name == "users":
-            others = {ATTRIBUTE + name: name for name in raw.column_names if name not in names.values()}
-            columns += [Column(name, Kind.TEXT) for name in others]
-            names |= others
-        values = {}
-        for column in columns:
-            if names[column.name] in raw.column_names:
-                values[column.name] = _convert(url, column, raw[names[column.name]].combine_chunks())
-                staged.mapping[column.name] = names[column.name]
-            elif column.required:
-                raise InputError(f"{url}: no column {names[column.name]}")
-        rows = pa.table(values)
-        staged.read += len(rows)
-        if "ordered_at" in values:
-            end = pa.scalar(run.manifest.run_date).cast(pa.timestamp("s")).value
-            rows = rows.filter(pc.less(rows["ordered_at"], end))
-            staged.late += len(raw) - len(rows)
-        staged.kept += len(rows)
-        staged.parts.append(run.work(f"staged/{table.name}/{number:05d}-{index:05d}.parquet"))
-        storage.write_table(staged.parts[-1], rows)
+def kept_rows(spark: SparkSession, staged: Staged) -> DataFrame:
+    """A column that only some files have is null in the others."""
+    kinds = {name: "array<float>" if name.startswith(VECTOR) else "string" for name in [*staged.mapping, "file"]}
+    kinds |= {name: "double" for name in kinds if name in NUMERIC_COLUMNS}
+    schema = ", ".join(f"`{name}` {kind}" for name, kind in kinds.items() if name != "status")
+    return spark.read.schema(schema).parquet(*map(literal_path, staged.parts))
+
+
+def reject_orphans(spark: SparkSession, run: Run, staged: dict[str, Staged]) -> None:
+    """Move the Instacart lines that have no order from kept to rejected."""
+    lines, orders = staged["order_products"], staged["orders"]
+    orphans = kept_rows(spark, lines).join(kept_rows(spark, orders), "order_id", how="left_anti")
+    reason = F.lit(ORPHANED)
+    if orders.guest_parts:
+        guests = spark.read.parquet(*map(literal_path, orders.guest_parts)).distinct()
+        orphans = orphans.join(guests.withColumn("reason", F.lit(NO_USER)), "order_id", how="left")
+        reason = F.coalesce("reason", reason)
+    record = F.to_json(F.struct(*(F.col(ours).alias(theirs) for ours, theirs in lines.mapping.items())))
+    rows = orphans.select(
+        F.lit("order_products").alias("table"), "file", reason.alias("reason"), record.alias("record")
+    )
+    rows.cache().write.parquet(run.table("rejected"), mode="append")
+    for row in (
+        rows.groupBy("reason")
+        .agg(F.count("*").alias("lines"), F.min(F.struct("file", "record")).alias("example"))
+        .collect()
+    ):
+        lines.kept -= row.lines
+        lines.rejected[row.reason] += row.lines
+        lines.examples[row.reason] = tuple(row.example)
+    rows.unpersist()
+    check_usable(run, ORDER_PRODUCTS, lines)
+
+
+def _merged(results: Results) -> dict[str, Staged]:
+    staged: dict[str, Staged] = defaultdict(Staged)
+    for name, result in results:
+        if (
+            result.mapping
+            and staged[name].mapping
+            and "ordered_at" in result.mapping.keys() ^ staged[name].mapping.keys()
+        ):
+            where = (result.places | staged[name].places)["ordered_at"]
+            raise InputError(f"{where}: other files of {name} lack this column; all must have times, or none")
+        staged[name].add(result)
     return staged
 
 
-def _convert(url: str, column: Column, values: pa.Array) -> pa.Array:
-    try:
-        if column.kind in (Kind.ID, Kind.TEXT):
-            return values.cast(pa.string()).dictionary_encode()
-        if pa.types.is_string(values.type):
-            values = pc.if_else(pc.equal(values, ""), None, values)
-        if column.kind is Kind.TIME:
-            return pc.divide(values.cast(pa.timestamp("us"), safe=False).cast(pa.int64()).cast(pa.float64()), 1e6)
-        return values.cast(pa.float64())
-    except pa.ArrowException as error:
-        raise InputError(f"{url}: column {column.name}: {error}") from None
+def stage_files(stagers: Sequence[Stager], run_all: Callable[..., list[Results]]) -> Results:
+    """`run_all(task, items)` maps a task over items."""
+    return [result for results in run_all(_stage_task, _file_tasks(stagers)) for result in results]
+
+
+def _file_tasks(stagers: Sequence[Stager]) -> list[FileTask]:
+    """Small files share a task, and the largest go first so that they do not finish last."""
+    files = [
+        (file.size, (stager, number, file.url))
+        for stager in stagers
+        for number, file in enumerate(stager.run.manifest.inputs.tables[stager.table.name])
+    ]
+    tasks: list[FileTask] = []
+    room = 0
+    for size, file in sorted(files, key=lambda entry: -entry[0]):
+        if size >= room:
+            tasks.append([])
+            room = BYTES_PER_TASK
+        tasks[-1].append(file)
+        room -= size
+    return tasks
+
+
+def _stage_task(task: FileTask) -> Results:
+    return [
+        (stager.table.name, stager.stage(url, f"{number:05d}", read_file(url, stager.table, stager.run.settings.input)))
+        for stager, number, url in task
+    ]
+
+
+def _stage_databases(stagers: Sequence[Stager]) -> Results:
+    results: Results = []
+    for stager in stagers:
+        inputs, settings = stager.run.manifest.inputs, stager.run.settings.input
+        for number, source in enumerate(inputs.tables[stager.table.name]):
+            frame = databases.load(inputs.location, source.url, settings)
+            needed = databases.needed_columns(source.url, frame, stager.table, settings)
+            results += run_on_partitions(needed, partial(_stage_partition, stager, source.url, number))
+    return results
+
+
+def _stage_partition(
+    stager: Stager, source: str, number: int, partition: int, batches: Iterator[pa.RecordBatch]
+) -> Results:
+    return [(stager.table.name, stager.stage(source, f"{number:05d}-{partition:05d}", _chunks(batches)))]
+
+
+def _chunks(batches: Iterator[pa.RecordBatch]) -> Iterator[Chunk]:
+    held: list[pa.RecordBatch] = []
+    for batch in batches:
+        held.append(batch)
+        if sum(map(len, held)) >= ROWS_PER_CHUNK:
+            yield Chunk(pa.Table.from_batches(held))
+            held = []
+    if held:
+        yield Chunk(pa.Table.from_batches(held))
+
+
+def _check_named_columns(run: Run, staged: dict[str, Staged]) -> None:
+    """A setting may name a column that only one table has, but one that none has is a mistake."""
+    settings = run.settings.input
+    used = {squeezed(header) for table in staged.values() for header in table.headers}
+    named = {f"input.columns.{ours}": [theirs] for ours, theirs in settings.columns.items() if theirs}
+    for setting, names in (named | {"input.user_attributes": settings.user_attributes}).items():
+        for name in names:
+            if squeezed(name) not in used:
+                raise InputError(
+                    f"{run.manifest.inputs.location}: {setting} names {name!r}, and no table has that column"
+                )

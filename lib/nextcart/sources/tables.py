@@ -1,21 +1,23 @@
 """The two input layouts: their tables, and the columns that nextcart reads from each."""
 
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import Enum
 
 MAX_BASKET = 100_000
 MAX_ORDERS_PER_USER = 1_000_000
+MAX_FIELD_BYTES = 1_000_000
+MAX_ROW_CHARACTERS = 16_000_000
 
 # Staged columns that a shop names itself carry one of these prefixes.
 ATTRIBUTE, VECTOR = "attribute_", "vector_"
 
 
 class Kind(Enum):
-    ID = auto()
-    TEXT = auto()
-    NUMBER = auto()
-    TIME = auto()
-    VECTOR = auto()
+    ID = "an id"
+    TEXT = "text"
+    NUMBER = "a number"
+    TIME = "a date or time"
+    VECTOR = "a list of numbers"
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,11 @@ class Column:
     kind: Kind
     required: bool = False
     """The header must have it, and a row without it is rejected."""
-    bounds: tuple[float, float] | None = None
+    bounds: tuple[int, int] | None = None
+
+    @property
+    def expects(self) -> str:
+        return self.kind.value + (f" from {self.bounds[0]} to {self.bounds[1]}" if self.bounds else "")
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,6 @@ class Table:
     name: str
     columns: tuple[Column, ...]
     required: bool = True
-    holds_orders: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,8 @@ CART_POSITION = Column("add_to_cart_order", Kind.NUMBER, bounds=(0, 2**31))
 QUANTITY = Column("quantity", Kind.NUMBER)
 PRODUCT_NAME, AISLE, DEPARTMENT = (Column(name, Kind.TEXT) for name in ("product_name", "aisle", "department"))
 
+ORDER_PRODUCTS = Table("order_products", (ORDER_ID, PRODUCT_ID, CART_POSITION, QUANTITY))
+
 INSTACART = Layout(
     "instacart",
     (
@@ -64,9 +71,8 @@ INSTACART = Layout(
                 Column("order_hour_of_day", Kind.NUMBER, bounds=(0, 23)),
                 Column("days_since_prior_order", Kind.NUMBER, bounds=(0, 36_500)),
             ),
-            holds_orders=True,
         ),
-        Table("order_products", (ORDER_ID, PRODUCT_ID, CART_POSITION, QUANTITY), holds_orders=True),
+        ORDER_PRODUCTS,
         Table("products", (PRODUCT_ID, PRODUCT_NAME, Column("aisle_id", Kind.ID), Column("department_id", Kind.ID))),
         Table("aisles", (Column("aisle_id", Kind.ID, required=True), AISLE)),
         Table("departments", (Column("department_id", Kind.ID, required=True), DEPARTMENT)),
@@ -86,12 +92,13 @@ TRANSACTIONS = Layout(
                 Column("order_number", Kind.NUMBER),
                 Column("order_id", Kind.ID),
                 QUANTITY,
+                Column("rating", Kind.NUMBER),
+                Column("status", Kind.TEXT),
                 CART_POSITION,
                 PRODUCT_NAME,
                 AISLE,
                 DEPARTMENT,
             ),
-            holds_orders=True,
         ),
         Table("products", (PRODUCT_ID, PRODUCT_NAME, AISLE, DEPARTMENT), required=False),
         Table("users", (USER_ID,), required=False),
@@ -100,3 +107,10 @@ TRANSACTIONS = Layout(
 )
 
 LAYOUTS = {layout.name: layout for layout in (INSTACART, TRANSACTIONS)}
+
+_TABLES = [table for layout in LAYOUTS.values() for table in layout.tables]
+TABLE_NAMES = {table.name for table in _TABLES}
+COLUMN_NAMES = {column.name for table in _TABLES for column in table.columns}
+NUMERIC_COLUMNS = {
+    column.name for table in _TABLES for column in table.columns if column.kind in (Kind.NUMBER, Kind.TIME)
+}

@@ -8,7 +8,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
 
@@ -20,7 +22,8 @@ from nextcart.history.histories import UNKNOWN, Clock
 from nextcart.history.joins import join_catalog, join_orders, join_users, packed_lines
 from nextcart.history.pairs import Pairs
 from nextcart.runs import Profile, Run
-from nextcart.sources.ingest import Staged, ingest
+from nextcart.sources.ingest import ingest, kept_rows, reject_orphans
+from nextcart.sources.staging import Staged
 from nextcart.sources.tables import ATTRIBUTE, LAYOUTS, VECTOR
 from nextcart.spark import run_on_partitions, session
 
@@ -39,9 +42,9 @@ def main(run: Run) -> dict[str, Any]:
     spark = session()
     staged = ingest(spark, run)
     lines_table = LAYOUTS[run.manifest.inputs.layout].lines
-    frames = {name: table.frame(spark) for name, table in staged.items() if table.parts}
+    frames = {name: kept_rows(spark, table).drop("file") for name, table in staged.items()}
     lines = frames[lines_table]
-    _write_catalog(run, join_catalog(lines, frames))
+    _write_catalog(run, staged, join_catalog(lines, frames))
 
     orders = packed_lines(spark, staged[lines_table].parts, lines.columns, run.catalog)
     faults = Observation()
@@ -65,15 +68,20 @@ def main(run: Run) -> dict[str, Any]:
     return {}
 
 
-def _write_catalog(run: Run, products: DataFrame) -> None:
-    rows = products.toPandas().sort_values("product_id")
+def _write_catalog(run: Run, staged: dict[str, Staged], products: DataFrame) -> None:
+    rows: pd.DataFrame = products.toPandas()
     kinds = {name: pa.list_(pa.float32()) if name.startswith(VECTOR) else pa.string() for name in rows.columns}
-    schema = pa.schema(kinds | {"listed": pa.bool_()})
-    storage.write_table(run.catalog, pa.Table.from_pandas(rows, schema, preserve_index=False))
+    catalog = pa.Table.from_pandas(rows, pa.schema(kinds | {"listed": pa.bool_()}), preserve_index=False)
+    for name in filter(lambda name: name.startswith(VECTOR), catalog.column_names):
+        lengths = sorted(pc.unique(pc.list_value_length(catalog[name])).drop_null().to_pylist())
+        if len(lengths) > 1:
+            file = next(table.places[name] for table in staged.values() if name in table.places)
+            raise InputError(f"{file}: vectors must be of one length, and these run from {lengths[0]} to {lengths[-1]}")
+    storage.write_table(run.catalog, catalog.sort_by("product_id"))
 
 
 def _attributes(staged: dict[str, Staged]) -> list[str]:
-    columns = {name for table in staged.values() if table.parts for name in table.mapping}
+    columns = {name for table in staged.values() for name in table.mapping}
     return sorted(name.removeprefix(ATTRIBUTE) for name in columns if name.startswith(ATTRIBUTE))
 
 
@@ -118,8 +126,7 @@ def _handle_faults(spark: SparkSession, run: Run, staged: dict[str, Staged], fau
         file = run.manifest.inputs.tables["orders"][0].url
         raise InputError(f"{file}: column order_id: order {faults['disputed']} is listed under more than one user")
     if faults["orphans"]:
-        file = run.manifest.inputs.tables["order_products"][0].url
-        raise InputError(f"{file}: column order_id: {faults['orphans']:,} lines belong to no row of orders")
+        reject_orphans(spark, run, staged)
 
 
 def _profile(
@@ -137,6 +144,7 @@ def _profile(
         rejected=rejected.total(),
         rejected_by_reason=dict(rejected.most_common()),
         rows_read={name: table.read for name, table in staged.items()},
+        rows_kept={name: table.kept for name, table in staged.items()},
         rows_after_run_date=sum(table.late for table in staged.values()),
         repeat_rate=(counts["lines"] - counts["pairs"]) / max(counts["later_lines"], 1),
         upcoming_orders=counts["upcoming"],

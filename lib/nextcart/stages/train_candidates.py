@@ -42,7 +42,9 @@ def main(run: Run) -> dict[str, Any]:
                 feed = Feed(records, BATCH_SIZE, plan.seed + step)
                 dataset = feed.dataset(SoftmaxBatches(vocabulary, share, settings.negatives, random), SIGNATURE)
                 epochs = len(losses) + min(math.ceil(MIN_STEPS / len(feed)), MAX_EPOCHS)
-                fitted = trainer.fit(dataset, initial_epoch=len(losses), epochs=epochs, callbacks=[board], verbose=0)
+                fitted = trainer.fit(
+                    dataset, initial_epoch=len(losses), epochs=epochs, callbacks=[board], shuffle=False, verbose=0
+                )
                 losses += fitted.history["loss"]
             save_model(tower, f"{candidate_model_folder(run, step)}/model.keras")
             vocabulary.write(f"{candidate_model_folder(run, step)}/vocabulary.parquet")

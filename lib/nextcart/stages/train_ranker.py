@@ -53,6 +53,7 @@ def main(run: Run) -> dict[str, Any]:
             validation_data=validation.dataset(_weighted, signature),
             epochs=epochs,
             callbacks=[stopping, board],
+            shuffle=False,
             verbose=0,
         ).history
     save_model(_calibrated(model, validation), run.model("ranker.keras"))

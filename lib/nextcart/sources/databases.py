@@ -1,0 +1,89 @@
+"""Tables that Spark's own connectors read: `catalog:DATABASE`, `jdbc:URL` and `bigquery:PROJECT.DATASET`."""
+
+import os
+import re
+from typing import TYPE_CHECKING
+
+from nextcart.errors import InputError
+from nextcart.settings import SECRET, InputSettings
+from nextcart.sources.columns import match_columns
+from nextcart.sources.tables import Table
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+PASSWORD_VARIABLE = "NEXTCART_JDBC_PASSWORD"
+TABLE_NAME = re.compile(r'([\w$-]+|"[^"]+")(\.([\w$-]+|"[^"]+"))*')
+NO_SUCH_TABLE = ("42P01", "42S02", "S0002")  # SQLSTATEs of PostgreSQL, MySQL and SQL Server
+
+# For a Spark that nextcart starts itself. Under spark-submit, the cluster or --packages brings the connector.
+CONNECTORS = {
+    "jdbc:postgresql:": {"spark.jars.packages": "org.postgresql:postgresql:42.7.15"},
+    "bigquery:": {"spark.jars.packages": "com.google.cloud.spark:spark-3.5-bigquery:0.42.1"},
+    "catalog:": {"spark.sql.catalogImplementation": "hive"},
+}
+
+
+class NoSuchTable(InputError):
+    pass
+
+
+def is_database(location: str) -> bool:
+    return location.startswith(("catalog:", "jdbc:", "bigquery:"))
+
+
+def has_table(location: str, name: str, settings: InputSettings) -> bool:
+    """Any other failure is raised, or a missing permission would pass for a missing optional table."""
+    try:
+        load(location, name, settings)
+    except NoSuchTable:
+        return False
+    return True
+
+
+def load(location: str, name: str, settings: InputSettings) -> "DataFrame":
+    from py4j.protocol import Py4JJavaError
+    from pyspark.errors import PySparkException
+
+    from nextcart.spark import session
+
+    if SECRET.search(location):
+        raise InputError(f"--input holds a password, which would be stored with the run; put it in {PASSWORD_VARIABLE}")
+    if not TABLE_NAME.fullmatch(name):
+        raise InputError(f"input.tables: {name!r} is not the name of a table or view")
+    extra = next((extra for prefix, extra in CONNECTORS.items() if location.startswith(prefix)), {})
+    reader, (kind, _, place) = session(extra).read, location.partition(":")
+    try:
+        if kind == "jdbc":
+            # Without preferTimestampNTZ, a time that has no zone would be read in the JVM's.
+            options = {"url": location, "dbtable": name, "fetchsize": "20000", "preferTimestampNTZ": "true"}
+            secret = {"password": os.environ[PASSWORD_VARIABLE]} if PASSWORD_VARIABLE in os.environ else {}
+            return reader.format("jdbc").options(**options | settings.options | secret).load()
+        qualified = name if "." in name else f"{place}.{name}"
+        if kind == "bigquery":
+            return reader.format("bigquery").options(**settings.options).load(qualified)
+        return reader.options(**settings.options).table(qualified)
+    except Py4JJavaError as error:
+        cause = error.java_exception
+        state = cause.getSQLState() if "getSQLState" in dir(cause) else None
+        message = str(cause.getMessage())
+        is_missing = state in NO_SUCH_TABLE or bool(re.search(r"Table \S+ not found", message))
+    except PySparkException as error:
+        message, is_missing = str(error), error.getErrorClass() == "TABLE_OR_VIEW_NOT_FOUND"
+    raise (NoSuchTable if is_missing else InputError)(f"{location}: cannot read {name}: {message.splitlines()[0]}")
+
+
+def needed_columns(name: str, frame: "DataFrame", table: Table, settings: InputSettings) -> "DataFrame":
+    """Selecting them lets the database skip the rest."""
+    from pyspark.sql.pandas.types import to_arrow_schema
+    from pyspark.sql.types import AtomicType, StructType
+
+    readable = StructType(
+        [
+            field
+            for field in frame.schema
+            if isinstance(getattr(field.dataType, "elementType", field.dataType), AtomicType)
+        ]
+    )
+    matches = match_columns(name, table, to_arrow_schema(readable).empty_table(), settings)
+    return frame.select(*(f"`{match.header.replace('`', '``')}`" for match in matches))

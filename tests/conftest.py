@@ -1,0 +1,42 @@
+import itertools
+from datetime import date
+
+import pytest
+from hypothesis import settings
+from nextcart import pipeline
+from nextcart.settings import load_settings
+from nextcart.spark import session
+from shops import planted_shop, write_shop
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+RUN_DATE = date(2024, 12, 1)
+
+
+@pytest.fixture(scope="session")
+def spark():
+    return session()
+
+
+@pytest.fixture(scope="session")
+def night(spark, tmp_path_factory):
+    """Runs the stages up to `until` on a folder, or on tables, and gives the run."""
+
+    def run_until(source, *overrides, until="publish", run_date=RUN_DATE):
+        # Spark would read these brackets as a pattern, and Petastorm would cut the path at the #.
+        folder = tmp_path_factory.mktemp("night") / "my shop [1] #2"
+        location = write_shop(folder / "input", source) if isinstance(source, dict) else source
+        run = pipeline.begin(str(location), str(folder / "output"), load_settings(None, overrides), run_date, None)
+        names = [stage.name for stage in pipeline.STAGES]
+        for name in itertools.islice(names, names.index(until) + 1):
+            pipeline.run_stage(run, name)
+        return run
+
+    return run_until
+
+
+@pytest.fixture(scope="session")
+def planted(night):
+    """A published night on the planted shop."""
+    return night(planted_shop(), "ranker.max_cuts=3")

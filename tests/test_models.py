@@ -1,0 +1,147 @@
+import keras
+import numpy as np
+import pytest
+from nextcart.history.cuts import Cut
+from nextcart.models.calibration import fit_calibration
+from nextcart.models.candidate_model import SIGNATURE, SoftmaxBatches, SoftmaxTrainer, build_tower
+from nextcart.models.feed import Feed
+from nextcart.models.files import load_model, save_model
+from nextcart.models.layers import MaskedPooling
+from nextcart.models.wide_deep import WIDE, Shape, build_wide_deep, joint_optimizer
+from nextcart.records import Cells, RecordSet, to_table, write_records
+from nextcart.retrieval.als import Als, confidence, fit_forward
+from nextcart.retrieval.sequences import Sequences, Vocabulary
+from nextcart.settings import AlsSettings
+from scipy.special import expit
+from shops import catalog_of, histories_of
+
+
+@pytest.fixture
+def ragged_records(tmp_path):
+    """1,000 numbered records of 1 to 3 rows, in many small files and row groups."""
+    for part, numbers in enumerate(np.array_split(np.arange(1000), 40)):
+        sizes = numbers % 3 + 1
+        rows = Cells(np.repeat(numbers, sizes * 2).reshape(-1, 2).astype(np.float32), np.cumsum([0, *sizes]))
+        write_records(f"{tmp_path}/{part}.parquet", to_table({"number": Cells.one_row_each(numbers), "rows": rows}), 7)
+    return RecordSet.open(str(tmp_path))
+
+
+def numbers_in(batches):
+    return [number for batch in batches for number in batch["number"].values.tolist()]
+
+
+@pytest.mark.parametrize("shuffle_bytes", [500, 1 << 20])
+def test_every_record_is_fed_once_and_whole(ragged_records, shuffle_bytes, monkeypatch):
+    monkeypatch.setattr("nextcart.models.feed.SHUFFLE_BYTES", shuffle_bytes)
+    batches = list(Feed(ragged_records, 64, seed=0).batches())
+    assert sorted(numbers_in(batches)) == list(range(1000))
+    for batch in batches:
+        numbers = batch["number"].values
+        assert np.diff(batch["rows"].starts).tolist() == (numbers % 3 + 1).tolist()
+        assert batch["rows"].values[:, 1].tolist() == np.repeat(numbers, numbers % 3 + 1).tolist()
+
+
+def test_the_feeds_order_is_fixed_by_seed_and_epoch(ragged_records):
+    first, again, second = (numbers_in(Feed(ragged_records, 64, seed=0).batches(epoch)) for epoch in (0, 0, 1))
+    assert first == again != second
+
+
+def test_a_short_read_is_an_error(ragged_records):
+    promised_more = RecordSet(ragged_records.urls, 1001, ragged_records.layout)
+    with pytest.raises(RuntimeError, match="read 1000 records"):
+        list(Feed(promised_more, 64, seed=0).batches())
+
+
+def test_every_training_row_reaches_the_model_in_every_epoch(ragged_records):
+    import tensorflow as tf
+
+    def as_targets(batch):
+        return batch["rows"].values, batch["rows"].values[:, 0]
+
+    class TargetSum(keras.metrics.Sum):
+        def update_state(self, y_true, y_pred, sample_weight=None):
+            super().update_state(y_true)
+
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
+    model.compile("adam", "mae", metrics=[TargetSum()])
+    dataset = Feed(ragged_records, 64, 0).dataset(as_targets, (tf.TensorSpec((None, 2)), tf.TensorSpec((None,))))
+    total = sum(number * (number % 3 + 1) for number in range(1000))
+    assert model.fit(dataset, epochs=2, verbose=0).history["sum"] == [total, total]
+
+
+def test_als_recommends_what_users_of_the_same_taste_bought():
+    random, settings = np.random.default_rng(0), AlsSettings(factors=4, regularization=1)
+    past = Cut(0).past(histories_of(*([(random.permutation(20)[:8] * 2 + user % 2).tolist()] for user in range(100))))
+    (vectors,) = fit_forward([confidence(past, 40, settings)], settings, seed=0, threads=2)
+    scores = Als(vectors, settings).queries(past) @ vectors.T
+    scores[past.pairs.user, past.pairs.item] = -np.inf
+    assert (scores.argmax(axis=1) % 2 == np.arange(100) % 2).all()
+
+
+def test_a_huge_quantity_is_damped():
+    histories = histories_of([[0, 1]])
+    histories.quantity[1] = 89_638
+    single, huge = confidence(Cut(0).past(histories), 2, AlsSettings()).data
+    assert single < huge < 4 * single
+
+
+def test_pooling_ignores_padding_and_has_unit_length():
+    embeddings = np.array([[[3.0, 0], [0, 4], [9, 9]]] * 2, np.float32)
+    pooled = MaskedPooling()(embeddings, np.array([[5, 6, 0], [0, 0, 0]]))
+    assert np.asarray(pooled) == pytest.approx(np.array([[0.6, 0.8], [0, 0]]))
+
+
+@pytest.mark.parametrize("negatives", [1000, 8], ids=["full softmax", "sampled softmax"])
+def test_the_candidate_model_learns_which_product_follows_which(negatives, tmp_path):
+    keras.utils.set_random_seed(0)
+    first = np.arange(2000) % 40
+    histories = histories_of(*([[product]] for product in first))
+    columns = vars(Sequences.latest(histories)) | {"labels": (first + 7) % 40}
+    write_records(
+        f"{tmp_path}/in/0.parquet",
+        to_table({name: Cells.one_row_each(values) for name, values in columns.items()}),
+        500,
+    )
+    vocabulary, tower = Vocabulary(np.arange(40), catalog_of(40)), build_tower(40, 16)
+    batches = SoftmaxBatches(vocabulary, np.full(40, 1 / 40), negatives, np.random.default_rng(0))
+    SoftmaxTrainer(tower).fit(
+        Feed(RecordSet.open(f"{tmp_path}/in"), 16, 0).dataset(batches, SIGNATURE), epochs=5, verbose=0
+    )
+
+    save_model(tower, f"{tmp_path}/model.keras")
+    loaded = load_model(f"{tmp_path}/model.keras")
+    queries = loaded.predict_on_batch(vocabulary.encode(Sequences.latest(histories.take(np.arange(40)))))
+    best = (queries @ loaded.get_layer("product_embedding").get_weights()[0][1:].T).argmax(axis=1)
+    assert (best == (np.arange(40) + 7) % 40).mean() > 0.9
+
+
+def test_the_wide_side_memorises_a_cross_and_the_deep_side_learns_a_curve(tmp_path):
+    keras.utils.set_random_seed(0)
+    random, rows = np.random.default_rng(0), 20_000
+    numeric, cross = (
+        random.normal(size=(rows, 2)).astype(np.float32),
+        random.integers(50, size=(rows, 1), dtype=np.int32),
+    )
+    cross[:10, 0] = np.arange(50, 60)  # seen once each
+    curve, is_special = numeric[:, 0] * numeric[:, 1] > 0, cross[:, 0] == 7
+    inputs = {"numeric": numeric, "crosses": cross, "categories": cross * 0, "lists": np.zeros(rows, np.int32)}
+    model = build_wide_deep(Shape(np.zeros(2), np.ones(2), 1, 64, 1, 4), base_logit=0)
+    model.compile(joint_optimizer(1000, 100), keras.losses.BinaryCrossentropy(from_logits=True), jit_compile=False)
+    model.fit(inputs, (curve | is_special)[:, None] * 1.0, batch_size=100, epochs=5, verbose=0)
+
+    save_model(keras.Model(model.input, model.output), f"{tmp_path}/model.keras")
+    logits = load_model(f"{tmp_path}/model.keras").predict_on_batch(inputs)[:, 0]
+    assert ((logits > 0) == curve)[~is_special].mean() > 0.95
+    weights = model.get_layer(WIDE).get_weights()[0][:, 0]
+    assert weights.argmax() == 7
+    assert weights[7] > 3 * np.abs(np.delete(weights, 7)).max()
+    assert (weights[50:60] == 0).mean() > 0.5, "L1 holds crosses without evidence at exactly zero"
+
+
+def test_calibration_undoes_a_skew_and_keeps_the_order():
+    random = np.random.default_rng(0)
+    truth = np.sort(random.normal(-2, 2, 100_000))
+    skewed = (0.6 * truth - 1).astype(np.float32)
+    chances = np.asarray(fit_calibration(skewed, random.random(len(truth)) < expit(truth))(skewed[:, None]))
+    assert np.abs(chances - expit(truth)).mean() < 0.005
+    assert (np.diff(chances) > -1e-6).all()
