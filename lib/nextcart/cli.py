@@ -42,6 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     export.add_argument("table", metavar="TABLE", help="such as recommendations or metrics")
     _add_output_option(export)
     export.add_argument("--to", required=True, metavar="FILE", help="a .parquet or .csv file")
+    export.add_argument("--format", choices=["kaggle"], help="write baskets as a submission for the upcoming orders")
 
     show = add("show", _show)
     show.add_argument("user", metavar="USER", help="a user id")
@@ -168,7 +169,8 @@ def _export(options: argparse.Namespace) -> None:
     """Write a table of the published run as one file."""
     from nextcart.commands.export import export
 
-    print(f"wrote {export(_open(options), options.table, options.to):,} rows to {options.to}")
+    rows = export(_open(options), options.table, options.to, kaggle=options.format == "kaggle")
+    print(f"wrote {rows:,} rows to {options.to}")
 
 
 def _show(options: argparse.Namespace) -> None:

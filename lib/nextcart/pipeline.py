@@ -29,8 +29,8 @@ STAGES = (
     Stage("prepare", "read, validate and join the orders", ("data", "tables/rejected", "work/staged")),
     Stage(
         "features",
-        "product statistics and ALS",
-        ("models/plan.json", "work/partial", "work/shelves", "work/als", "work/sequences"),
+        "product statistics, ALS and neighbours",
+        ("models/plan.json", "work/partial", "work/shelves", "work/fitted", "work/sequences"),
     ),
     Stage(
         "train_candidates",
@@ -43,7 +43,10 @@ STAGES = (
         "recommend",
         "backtest and tonight's lists",
         (
-            *(f"tables/{name}" for name in ("recommendations", "best_sellers", "similar_products")),
+            *(
+                f"tables/{name}"
+                for name in ("recommendations", "discoveries", "baskets", "best_sellers", "similar_products")
+            ),
             *("tables/metrics", "tables/user_metrics", "models/similar_products", "work/backtest", "work/segments"),
         ),
     ),

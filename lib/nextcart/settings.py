@@ -22,6 +22,7 @@ def _split_commas(value: object) -> object:
 SECRET = re.compile(r"(password|pwd|secret|token|credentials)\s*=|//[^/@?]*:[^/@?]*@|:[^:/@]+/[^/@]+@", re.IGNORECASE)
 """A password in an option or a connection string."""
 
+ExtraSource = Literal["bought_together", "bought_next", "content", "item2vec"]
 Names = Annotated[list[str], BeforeValidator(_split_commas)]
 
 
@@ -109,6 +110,14 @@ class CandidateModelSettings(Section):
 
 
 class RetrievalSettings(Section):
+    extra_sources: Annotated[list[ExtraSource], BeforeValidator(_split_commas)] = [
+        "bought_together",
+        "bought_next",
+        "content",
+    ]
+    """The sources of candidates beside best sellers, ALS and the candidate model. `item2vec` is the fourth."""
+    max_lines: int = Field(default=8_000_000, ge=1)
+    """Past about this many order lines, co-occurrence and item2vec use a sample of users."""
     own_products: int = Field(default=250, ge=1)
     """The most products from a user's own history to rank; at least `recommend.k` is used."""
     new_products: int = Field(default=100, ge=1)
@@ -129,13 +138,17 @@ class RankerSettings(Section):
 class BacktestSettings(Section):
     share: float = Field(default=0.2, gt=0, le=0.5)
     """The share of users whose next order is held out."""
-    max_users: int = Field(default=20_000, ge=1)
+    max_users: int = Field(default=10_000, ge=1)
     """About the most users to hold out."""
 
 
 class RecommendSettings(Section):
     k: int = Field(default=20, ge=1, le=1000)
     """The length of each list."""
+    repeats: Literal["auto"] | bool = "auto"
+    """Whether to recommend what a user already bought. `auto` says no if under 1% of lines are reorders."""
+    debias: float = Field(default=0.0, ge=0, le=5)
+    """How far to favour rare products over popular ones. 0 is off, and 1 the recommended strength."""
 
 
 class Settings(Section):

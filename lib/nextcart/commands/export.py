@@ -17,7 +17,8 @@ from nextcart.runs import Run
 FORMULA, NEGATIVE_NUMBER = r"^[=+\-@\t\r]", r"^-\d+(\.\d+)?$"
 
 
-def export(run: Run, table: str, target: str) -> int:
+def export(run: Run, table: str, target: str, kaggle: bool = False) -> int:
+    """Returns the number of rows."""
     tables = run.manifest.stages["publish"].facts["rows"]
     if table not in tables:
         raise InputError(f"there is no table {table}; the published run has {', '.join(tables)}")
@@ -27,14 +28,23 @@ def export(run: Run, table: str, target: str) -> int:
     if storage.absolute(target).startswith(f"{run.output}/runs/") or storage.is_folder(target):
         raise InputError(f"--to {target}: name a file outside {run.output}/runs")
     parts: Iterator[pa.Table] = map(storage.read_table, storage.children(run.table(table)))
-    if write is _write_csv:
+    rows = int(tables[table])
+    if kaggle:
+        if table != "baskets" or write is not _write_csv or not run.profile.upcoming_orders:
+            raise InputError("--format kaggle needs the baskets table, a .csv file, and an input with upcoming orders")
+        parts, write, rows = (
+            map(_submission, parts, storage.children(run.histories)),
+            _write_submission,
+            run.profile.upcoming_orders,
+        )
+    elif write is _write_csv:
         parts = _with_names(parts, storage.read_table(run.catalog, ["product_id", "product_name"]))
     try:
         with storage.writing(storage.absolute(target)) as file:
             write(file, parts)
     except (PermissionError, NotADirectoryError, FileExistsError) as error:
         raise InputError(f"--to {target}: cannot write there: {error}") from None
-    return int(tables[table])
+    return rows
 
 
 def _with_names(parts: Iterator[pa.Table], catalog: pa.Table) -> Iterator[pa.Table]:
@@ -44,6 +54,21 @@ def _with_names(parts: Iterator[pa.Table], catalog: pa.Table) -> Iterator[pa.Tab
             names = catalog["product_name"].take(pc.index_in(part[name], catalog["product_id"]))
             part = part.append_column(name.removesuffix("id") + "name", names)
         yield part
+
+
+def _submission(baskets: pa.Table, histories_url: str) -> pa.Table:
+    """A row per upcoming order, with its products set apart by spaces."""
+    upcoming = storage.read_table(histories_url, ["user_id", "upcoming_order_id"]).drop_null()
+    named = baskets.set_column(1, "product_id", baskets["product_id"].fill_null("None"))
+    lists = named.group_by("user_id", use_threads=False).aggregate([("product_id", "list")])
+    products = pc.binary_join(lists["product_id_list"], " ").take(pc.index_in(upcoming["user_id"], lists["user_id"]))
+    return pa.table({"order_id": upcoming["upcoming_order_id"], "products": products})
+
+
+def _write_submission(file: IO[bytes], parts: Iterator[pa.Table]) -> None:
+    for number, part in enumerate(parts):
+        safe = pa.table([_as_text(column) for column in part.columns], part.column_names)
+        file.write(safe.to_pandas().to_csv(index=False, header=not number).encode())
 
 
 def _write_parquet(file: IO[bytes], parts: Iterator[pa.Table]) -> None:

@@ -50,7 +50,9 @@ def _find(run: Run, user_id: str) -> tuple[int, dict[str, Any]]:
 
 def _rows_of(table: pa.Table, user_id: str) -> list[dict[str, Any]]:
     ids = table["user_id"].to_pylist()
-    rows: list[dict[str, Any]] = table.slice(ids.index(user_id), ids.count(user_id)).to_pylist()
+    rows: list[dict[str, Any]] = (
+        table.slice(ids.index(user_id), ids.count(user_id)).to_pylist() if user_id in ids else []
+    )
     return rows
 
 

@@ -42,6 +42,8 @@ def describe_run(run: Run) -> str:
             "This shop has too few repeat orders to train on, so its lists come from the best baseline, "
             f"{facts['model']}."
         )
+    if not facts["repeats"]:
+        sections.append("The lists leave out what each user already has; recommend.repeats=true brings it back.")
     tables = ", ".join(run.manifest.stages["publish"].facts["rows"])
     sections.append(f"Published lists for {facts['users']:,} users in {run.table()}\n  {tables}")
     return "\n" + "\n\n".join(sections)

@@ -1,63 +1,89 @@
-"""Each model's list for the held-out users, beside what they really ordered next."""
+"""Each model's lists for the held-out users, beside what they really ordered next."""
 
 from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 
-from nextcart.arrays import Array, starts_of, to_lists
-from nextcart.evaluation.baselines import BASELINES
+from nextcart.arrays import Array, to_lists
+from nextcart.evaluation.baselines import BASELINES, one_source
 from nextcart.evaluation.metrics import DEPTHS
 from nextcart.history.cuts import Past
 from nextcart.history.histories import Histories
-from nextcart.retrieval.candidates import SOURCES
-from nextcart.retrieval.search import NONE, Exclusions
-from nextcart.serving.ranked import Ranked
+from nextcart.retrieval.candidates import SOURCES, Candidates
+from nextcart.retrieval.search import NONE
+from nextcart.serving.debias import rarity_boost
 from nextcart.serving.recommender import Recommender
+from nextcart.serving.scored import Scored
 
 CANDIDATES = "candidates"
 """Models whose names begin with this are unranked sets, and are judged by recall alone."""
+HISTORY_SLICES = {1: "history 1-2", 3: "history 3-9", 10: "history 10-29", 30: "history 30+"}
 
 SCHEMA = pa.schema(
     {
         "user_id": pa.string(),
         "model": pa.string(),
         "slice": pa.string(),
+        "history": pa.string(),
         "recommended": pa.list_(pa.int32()),
         "truth": pa.list_(pa.int32()),
+        "truth_sales": pa.list_(pa.int32()),
     }
 )
 
 
 def backtest_rows(recommender: Recommender, histories: Histories) -> pa.Table:
+    """The `new` slice judges the discoveries, and the `repeat` slice the reorders, each against its own truth."""
     users, tables = recommender.plan.backtest_users(histories), [SCHEMA.empty_table()]
     for block in users.blocks(recommender.block_size):
         past, following = recommender.plan.split(users.take(block), recommender.cut)
-        truth = to_lists(following.line_starts, following.product)
-        for model, starts, product in _lists(recommender, past):
-            labels = [[model] * len(past), ["all"] * len(past)]
-            lists = to_lists(starts, product.astype(np.int32))
-            tables.append(pa.table([past.histories.user_id, *labels, lists, truth], schema=SCHEMA))
+        is_repeat = past.pairs.find(following.line_user, following.product) < len(past.pairs)
+        truth = Scored(following.line_starts, following.product, recommender.shelf.lines[following.product], is_repeat)
+        boost = rarity_boost(recommender.shelf.lines, recommender.run.settings.recommend.debias)
+        for model, scored in _models(recommender, past):
+            is_final = model == "nextcart"
+            for name, (lists, true) in _slices(scored, truth, recommender.plan.repeats).items():
+                ranked = lists if model.startswith(CANDIDATES) else lists.top(max(DEPTHS), boost if is_final else None)
+                tables.append(_rows(past, model, name, ranked, true))
     return pa.concat_tables(tables)
 
 
-def _lists(recommender: Recommender, past: Past) -> Iterator[tuple[str, Array, Array]]:
-    depth = max(DEPTHS)
-    ranked = {name: baseline(past, recommender.shelf, depth) for name, baseline in BASELINES.items()}
+def _slices(scored: Scored, truth: Scored, repeats: bool) -> dict[str, tuple[Scored, Scored]]:
+    if not repeats:
+        return {"all": (scored.discoveries, truth)}
+    return {
+        "all": (scored, truth),
+        "repeat": (scored.repeats, truth.repeats),
+        "new": (scored.discoveries, truth.discoveries),
+    }
+
+
+def _rows(past: Past, model: str, name: str, lists: Scored, truth: Scored) -> pa.Table:
+    length = np.searchsorted(list(HISTORY_SLICES), past.histories.order_counts, side="right") - 1
+    labels = [[model] * len(past), [name] * len(past), pa.array(HISTORY_SLICES.values()).take(length)]
+    columns = [(lists.starts, lists.product), (truth.starts, truth.product), (truth.starts, truth.score)]
+    arrays = [to_lists(starts, values.astype(np.int32)) for starts, values in columns]
+    return pa.table([past.histories.user_id, *labels, *arrays], schema=SCHEMA).filter(np.diff(truth.starts) > 0)
+
+
+def _models(recommender: Recommender, past: Past) -> Iterator[tuple[str, Scored]]:
+    for name, baseline in BASELINES.items():
+        yield name, baseline(past, recommender.shelf, max(DEPTHS))
     if recommender.plan.trainable:
-        opinions = recommender.opinions(past)
-        candidates, rows = recommender.describe(past, opinions)
-        ranked["nextcart"] = Ranked.top(
-            candidates.starts, candidates.product, recommender.chances(candidates, rows), depth
-        )
+        opinions = recommender.panel.ask(past)
         for name in ("als", "candidate_model"):
-            ranked[name] = Ranked.from_search(*opinions[name].best(depth, Exclusions.none(len(past))))
-        yield CANDIDATES, candidates.starts, candidates.product
-        found_by = {"own": candidates.pair < len(past.pairs)} | dict(
-            zip(SOURCES, (candidates.places != NONE).T, strict=True)
-        )
-        for name, found in found_by.items():
-            starts = starts_of(np.bincount(candidates.user[found], minlength=len(past)))
-            yield f"{CANDIDATES}:{name}", starts, candidates.product[found]
-    for name, lists in ranked.items():
-        yield name, lists.starts, lists.product
+            yield name, one_source(past, opinions[name], max(DEPTHS))
+        candidates, rows = recommender.describe(past, opinions)
+        scored = recommender.score(past, candidates, rows)
+        yield "nextcart", scored
+        yield CANDIDATES, scored
+        for name, found in _found_by(candidates, list(opinions)).items():
+            yield f"{CANDIDATES}:{name}", scored.where(found)
+
+
+def _found_by(candidates: Candidates, sources: list[str]) -> dict[str, Array]:
+    found = candidates.places != NONE
+    alone = found & (found.sum(axis=1, keepdims=True) == 1)
+    each = {name: found[:, SOURCES.index(name)] for name in sources}
+    return each | {f"only {name}": alone[:, SOURCES.index(name)] for name in sources}

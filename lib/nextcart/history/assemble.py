@@ -15,8 +15,11 @@ NOMINAL_GAP = 7.0
 NUMBERS = ["ordered_at", "order_number", "order_dow", "order_hour_of_day", "days_since_prior_order"]
 
 
-def assemble(pieces: pa.Table, clock: Clock) -> Histories:
-    """`pieces` has a row per stretch of an order, as `joins` gives them. Their order changes nothing."""
+def assemble(pieces: pa.Table, clock: Clock) -> tuple[Histories, pa.Array]:
+    """The histories, and the id of each user's upcoming order.
+
+    `pieces` has a row per stretch of an order, as `joins` gives them. Their order changes nothing.
+    """
     pieces = pieces.combine_chunks()
     orders, piece_order = _orders_in_sequence(pieces)
     line_order, product, quantity = _merged_lines(pieces, piece_order)
@@ -43,7 +46,9 @@ def assemble(pieces: pa.Table, clock: Clock) -> Histories:
         quantity=quantity,
     )
     _check_limits(histories)
-    return histories
+    if not is_upcoming.any():
+        return histories, pa.nulls(len(histories), pa.string())
+    return histories, pieces["order_id"].take(pa.array(orders["piece"].to_numpy()[following], mask=~is_upcoming))
 
 
 def _orders_in_sequence(pieces: pa.Table) -> tuple[pd.DataFrame, Array]:

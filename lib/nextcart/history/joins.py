@@ -52,19 +52,19 @@ def _one_row_each(key: str, facts: list[str], listed: DataFrame | None, lines: D
     """Merge a table of products or users with what the order lines say of them, whatever the row order.
 
     The table wins. Among lines the earliest value wins, so that no later order reaches an earlier cut's
-    features; names feed no feature, and there the latest wins.
+    features.
     """
     sources, first = [], F.lit(float("-inf"))
     if listed is not None:
-        sources.append(listed.withColumns({"earliest": first, "latest": first}))
+        sources.append(listed.withColumn("earliest", first))
     if lines is not None:
         inline = [name for name in facts if name in lines.columns]
         time = next((F.col(name) for name in ("ordered_at", "order_number") if name in lines.columns), F.lit(0.0))
-        sources.append(lines.groupBy(key, *inline).agg(F.min(time).alias("earliest"), (-F.max(time)).alias("latest")))
+        sources.append(lines.groupBy(key, *inline).agg(F.min(time).alias("earliest")))
     rows = reduce(partial(DataFrame.unionByName, allowMissingColumns=True), sources)
 
     def chosen(name: str) -> Column:
-        ranked = F.struct(F.col("latest" if name == "product_name" else "earliest"), F.col(name).alias("value"))
+        ranked = F.struct("earliest", F.col(name).alias("value"))
         return F.min(F.when(F.col(name).isNotNull(), ranked))["value"].alias(name)
 
     return rows.groupBy(key).agg((F.min("earliest") == first).alias("listed"), *map(chosen, facts))

@@ -16,6 +16,7 @@ from nextcart.runs import Run
 HORIZON_DAYS = 28
 MIN_TRAINING_LISTS = 200
 MIN_SHARE_BEFORE_CUT = 0.2
+RARE_REPEATS, MIN_ORDERS_TO_TELL = 0.01, 300
 VALIDATION_SHARE, MAX_VALIDATION_LISTS = 0.08, 1500
 
 
@@ -26,6 +27,10 @@ class Plan(BaseModel):
     fits: list[int]
     """The steps before which product vectors and the candidate model are fitted, oldest first."""
     trainable: bool
+    repeats: bool
+    """Whether to recommend what a user already bought."""
+    own_candidates: int
+    new_candidates: int
     held_out_share: float
     training_share: float
     validation_share: float
@@ -87,8 +92,12 @@ def make_plan(run: Run, cuts: Sequence[Cut], measures: Array) -> Plan:
     settings, profile = run.settings, run.profile
     lists, lines = measures.T
     held_out_share = min(settings.backtest.share, settings.backtest.max_users / max(lists[1], 1))
-    own = min(profile.lines * (1 - profile.repeat_rate) / profile.users, settings.retrieval.own_products)
-    wanted = settings.ranker.max_rows / (own + max(settings.retrieval.new_products, settings.recommend.k))
+    repeats = _has_repeats(run)
+    own, new = (
+        max(count, settings.recommend.k) for count in (settings.retrieval.own_products, settings.retrieval.new_products)
+    )
+    own, new = (own, new) if repeats else (0, max(own, new))
+    wanted = settings.ranker.max_rows / (min(profile.lines * (1 - profile.repeat_rate) / profile.users, own) + new)
     last, total = 1, lists[1] * (1 - held_out_share)
     while total < wanted and last + 1 < len(cuts) and lines[last + 1] >= MIN_SHARE_BEFORE_CUT * lines[0]:
         last += 1
@@ -99,8 +108,19 @@ def make_plan(run: Run, cuts: Sequence[Cut], measures: Array) -> Plan:
         cuts=list(cuts[: last + 1 if trainable else 2]),
         fits=sorted({1, (last + 2) // 3, last}, reverse=True) if trainable else [],
         trainable=trainable,
+        repeats=repeats,
+        own_candidates=own,
+        new_candidates=new,
         held_out_share=held_out_share if trainable else 1.0,
         training_share=min(1.0, wanted / max(total, 1)),
         validation_share=min(VALIDATION_SHARE, MAX_VALIDATION_LISTS / min(max(total, 1), wanted)),
         announced_share=profile.upcoming_orders / profile.users,
     )
+
+
+def _has_repeats(run: Run) -> bool:
+    """In a log of clicks or films next to nothing comes twice. A shop too young to tell is taken to have repeats."""
+    profile, stated = run.profile, run.settings.recommend.repeats
+    if stated != "auto":
+        return stated
+    return profile.repeat_rate >= RARE_REPEATS or profile.orders - profile.users < MIN_ORDERS_TO_TELL

@@ -3,29 +3,36 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
 from nextcart.arrays import Array, kernel, owners, sort_order, starts_of, top_of_each
 from nextcart.history.cuts import Past
-from nextcart.retrieval.search import NONE, Exclusions, VectorIndex, select_best
+from nextcart.retrieval.search import NONE, Exclusions, select_best
 
-SOURCES = ("best_sellers", "als", "candidate_model")
-FUSION_OFFSET = 30  # reciprocal rank fusion: a pick in place p earns 1 / (offset + p)
+# Reciprocal rank fusion: a source's pick in place p earns it weight / (FUSION_OFFSET + p) votes.
+WEIGHTS = {
+    "best_sellers": 1.0,
+    "als": 1.0,
+    "candidate_model": 1.0,
+    "bought_together": 1.0,
+    "bought_next": 1.0,
+    "content": 0.5,
+    "item2vec": 0.5,
+}
+FUSION_OFFSET = 15
+SOURCES = tuple(WEIGHTS)
 
 
-@dataclass(frozen=True)
-class Opinion:
+class Opinion(Protocol):
     """What one source thinks of every product, for each user of a block."""
 
-    index: VectorIndex
-    queries: Array
-
     def best(self, count: int, excluded: Exclusions) -> tuple[Array, Array]:
-        return self.index.best(self.queries, count, excluded)
+        """Each user's picks and their scores, best first, padded with NONE."""
 
     def score(self, user: Array, product: Array) -> Array:
-        return self.index.score(self.queries, user, product)
+        """The score of each pair. Pairs run user by user."""
 
 
 @dataclass(frozen=True)
@@ -48,31 +55,37 @@ class Candidates:
 
 
 def find_candidates(past: Past, opinions: Mapping[str, Opinion], own_count: int, new_count: int) -> Candidates:
-    pairs, sources = past.pairs, [opinions[name] for name in SOURCES]
+    """A source that gives no opinion picks nothing and scores 0."""
+    pairs, asked = past.pairs, {SOURCES.index(name): opinion for name, opinion in opinions.items()}
     liking = pairs.total_over_orders(0.97**past.histories.order_age)
     own, _ = top_of_each(pairs.user_starts, liking, own_count)
 
-    picks = [source.best(new_count, Exclusions(pairs.user_starts, pairs.item)) for source in sources]
-    listed = np.stack([products for products, _ in picks], axis=1)
-    typical = [np.where(products != NONE, scores, 0).mean(axis=1) for products, scores in picks]
-    new, new_places = _fuse(listed, int(listed.max()) + 1)
+    listed = np.full((len(past), len(SOURCES), new_count), NONE, np.int32)
+    typical = np.zeros((len(past), len(SOURCES)), np.float32)
+    for column, opinion in asked.items():
+        listed[:, column], picked = opinion.best(new_count, Exclusions(pairs.user_starts, pairs.item))
+        typical[:, column] = np.where(listed[:, column] != NONE, picked, 0).mean(axis=1)
+    new, new_places = _fuse(listed, np.array(list(WEIGHTS.values())), int(listed.max()) + 1)
     new_user, slot = np.nonzero(new != NONE)
 
     user = np.concatenate([pairs.user[own], new_user])
     rows = sort_order(user)
     user, product = user[rows], np.concatenate([pairs.item[own], new[new_user, slot]])[rows]
+    scores = np.zeros((len(user), len(SOURCES)), np.float32)
+    for column, opinion in asked.items():
+        scores[:, column] = opinion.score(user, product)
     return Candidates(
         starts=starts_of(np.bincount(user, minlength=len(past))),
         product=product,
         pair=np.concatenate([own, np.full(len(slot), len(pairs))])[rows],
-        places=np.concatenate([np.full((len(own), len(sources)), NONE, np.int16), new_places[new != NONE]])[rows],
-        scores=np.column_stack([source.score(user, product) for source in sources]),
-        typical_scores=np.column_stack(typical),
+        places=np.concatenate([np.full((len(own), len(SOURCES)), NONE, np.int16), new_places[new != NONE]])[rows],
+        scores=scores,
+        typical_scores=typical,
     )
 
 
 @kernel
-def _fuse(listed: Array, products: int) -> tuple[Array, Array]:
+def _fuse(listed: Array, weights: Array, products: int) -> tuple[Array, Array]:
     """From (users, sources, count) picks, each user's `count` best overall, and every source's place for those."""
     users, sources, count = listed.shape
     chosen, chosen_places = np.full((users, count), NONE, np.int32), np.empty((users, count, sources), np.int16)
@@ -81,7 +94,7 @@ def _fuse(listed: Array, products: int) -> tuple[Array, Array]:
     places = np.empty((sources * count, sources), np.int16)
     winners, best = np.empty(count, np.int32), np.empty(count, np.float32)
     for user in range(users):
-        size = _tally(listed[user], slot_of, met, votes, places)
+        size = _tally(listed[user], weights, slot_of, met, votes, places)
         select_best(votes[:size], winners, best)
         for rank in range(min(size, count)):
             chosen[user, rank] = met[winners[rank]]
@@ -91,7 +104,7 @@ def _fuse(listed: Array, products: int) -> tuple[Array, Array]:
 
 
 @kernel
-def _tally(listed: Array, slot_of: Array, met: Array, votes: Array, places: Array) -> int:
+def _tally(listed: Array, weights: Array, slot_of: Array, met: Array, votes: Array, places: Array) -> int:
     """Give each distinct product a slot in `met`, `votes` and `places`. `slot_of` is scratch, left as it was found."""
     size = 0
     for place in range(listed.shape[1]):
@@ -103,7 +116,7 @@ def _tally(listed: Array, slot_of: Array, met: Array, votes: Array, places: Arra
                 slot_of[product], met[size], votes[size] = size, product, 0
                 places[size, :] = NONE
                 size += 1
-            votes[slot_of[product]] += 1 / (FUSION_OFFSET + place)
+            votes[slot_of[product]] += weights[source] / (FUSION_OFFSET + place)
             places[slot_of[product], source] = place
     for slot in range(size):
         slot_of[met[slot]] = NONE

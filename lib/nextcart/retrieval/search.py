@@ -15,7 +15,7 @@ SCORES_AT_ONCE = 2_500_000  # about what a processor's cache holds
 
 @dataclass(frozen=True)
 class Exclusions:
-    """For each query, the products that must not be returned."""
+    """Some products for each query or user; in a search, those that must not be returned."""
 
     starts: Array
     product: Array
@@ -54,9 +54,19 @@ class VectorIndex:
             _best_of_rows(block, excluded.starts[first:], banned, columns[rows], scores[rows])
         return np.append(self.searchable, NONE).astype(np.int32)[columns], scores
 
-    def score(self, queries: Array, query: Array, product: Array) -> Array:
-        """The inner product of each `queries[query[i]]` with the vector of `product[i]`."""
-        return _inner_products(queries, query, self.vectors, product)
+
+@dataclass(frozen=True)
+class VectorOpinion:
+    """A query per user. A product's score is its vector's inner product with that."""
+
+    index: VectorIndex
+    queries: Array
+
+    def best(self, count: int, excluded: Exclusions) -> tuple[Array, Array]:
+        return self.index.best(self.queries, count, excluded)
+
+    def score(self, user: Array, product: Array) -> Array:
+        return _inner_products(self.queries, user, self.index.vectors, product)
 
 
 @kernel

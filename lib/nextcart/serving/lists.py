@@ -1,46 +1,73 @@
-"""Ranked lists as rows of a table, each with a reason that a shopper can read."""
+"""Ranked lists as rows of a table, each with a reason that is true of it and that a shopper can read."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nextcart import schemas
 from nextcart.arrays import Array, places
 from nextcart.features.shelf import Shelf
 from nextcart.history.catalog import Catalog
 from nextcart.history.cuts import Past
-from nextcart.serving.ranked import Ranked
+from nextcart.retrieval.neighbours import Neighbours
+from nextcart.retrieval.search import NONE, Exclusions
+from nextcart.serving.scored import Scored
 
 RECENT_ORDERS = 5
 BEST_SELLERS_NAMED = 100
+# For each table of neighbours: how a link reads, and how many meetings make it true. The first that applies is given.
+LINKS = {
+    "bought_together": ("often bought with ", 5),
+    "bought_next": ("often bought by people who buy ", 10),
+    "content": ("similar to ", 1),
+}
 
 
-def list_table(past: Past, ranked: Ranked, shelf: Shelf, catalog: Catalog) -> pa.Table:
-    pair = past.pairs.find(ranked.owner, ranked.product)
-    is_repeat = pair < len(past.pairs)
-    reason = np.empty(len(pair), object)
-    reason[is_repeat] = _repeat_reasons(past, pair[is_repeat])
-    reason[~is_repeat] = _new_reasons(ranked.product[~is_repeat], shelf)
-    columns = {
-        "user_id": past.histories.user_id.take(ranked.owner),
-        "rank": places(ranked.starts) + 1,
-        "product_id": catalog.ids.take(ranked.product),
-        "score": ranked.score,
-        "is_repeat": is_repeat,
-        "reason": reason,
-    }
-    return pa.table(columns, schemas.LISTS)
+@dataclass(frozen=True)
+class ListWriter:
+    shelf: Shelf
+    catalog: Catalog
+    neighbours: dict[str, Neighbours]
+    """Those of LINKS that the run has."""
+
+    def table(self, past: Past, ranked: Scored) -> pa.Table:
+        repeats, new = ranked.repeats, ranked.discoveries
+        reasons = [_repeat_reasons(past, past.pairs.find(repeats.owner, repeats.product)), self._new_reasons(past, new)]
+        source = np.empty(len(ranked.product), np.int64)
+        source[np.argsort(~ranked.is_repeat, kind="stable")] = np.arange(len(source))
+        columns = {
+            "user_id": past.histories.user_id.take(ranked.owner),
+            "rank": places(ranked.starts) + 1,
+            "product_id": self.catalog.ids.take(ranked.product),
+            "score": ranked.score,
+            "is_repeat": ranked.is_repeat,
+            "reason": pa.concat_arrays(reasons).take(source),
+        }
+        return pa.table(columns, schemas.LISTS)
+
+    def _new_reasons(self, past: Past, new: Scored) -> pa.Array:
+        shelf, options = self.shelf, []
+        owned, wanted = Exclusions(past.pairs.user_starts, past.pairs.item), Exclusions(new.starts, new.product)
+        for name, table in self.neighbours.items():
+            words, min_support = LINKS[name]
+            companion = table.companions(owned, wanted, min_support)
+            names = self.catalog.names.take(pa.array(companion, mask=companion == NONE))
+            options.append(pc.binary_join_element_wise(words, names, ""))
+        top = shelf.best_sellers[: min(BEST_SELLERS_NAMED, 1 + np.count_nonzero(shelf.lines) // 10)]
+        plain = pa.array(["from the catalogue", "bought by other customers", "a best seller"])
+        return pc.coalesce(*options, plain.take((shelf.lines[new.product] > 0) * (1 + np.isin(new.product, top))))
 
 
-def _repeat_reasons(past: Past, pair: Array) -> Array:
+def _repeat_reasons(past: Past, pair: Array) -> pa.Array:
     pairs, histories = past.pairs, past.histories
     recent = pairs.total_over_orders(histories.order_age < RECENT_ORDERS)[pair].astype(np.int64)
     window = np.minimum(histories.order_counts[pairs.user[pair]], RECENT_ORDERS)
     shape = RECENT_ORDERS + 1, RECENT_ORDERS + 1, pairs.count.max() + 1
     cases, case = np.unique(np.ravel_multi_index((recent, window, pairs.count[pair]), shape), return_inverse=True)
-    texts: Array = np.array(
-        [_repeat_reason(*facts) for facts in zip(*np.unravel_index(cases, shape), strict=True)], object
-    )[case]
-    return texts
+    texts = [_repeat_reason(*facts) for facts in zip(*np.unravel_index(cases, shape), strict=True)]
+    return pa.array(texts, pa.string()).take(case)
 
 
 def _repeat_reason(recent: int, window: int, times: int) -> str:
@@ -53,11 +80,3 @@ def _repeat_reason(recent: int, window: int, times: int) -> str:
     if window == 1:
         return "bought in your last order"
     return f"bought in {'each' if recent == window else recent} of your last {window} orders"
-
-
-def _new_reasons(product: Array, shelf: Shelf) -> Array:
-    sold = shelf.lines[product] > 0
-    top = shelf.best_sellers[: min(BEST_SELLERS_NAMED, 1 + np.count_nonzero(shelf.lines) // 10)]
-    texts = np.array(["from the catalogue", "bought by other customers", "a best seller"], object)
-    reasons: Array = texts[sold * (1 + np.isin(product, top))]
-    return reasons

@@ -10,12 +10,14 @@ import pyarrow as pa
 from annoy import AnnoyIndex
 
 from nextcart import schemas, storage
-from nextcart.arrays import Array, places, to_lists
+from nextcart.arrays import Array, owners, places, spans, starts_of, to_lists
 from nextcart.features.shelf import Shelf
 from nextcart.history.catalog import Catalog
-from nextcart.retrieval.search import Exclusions, VectorIndex
-from nextcart.serving.ranked import Ranked
+from nextcart.retrieval.content import unit_rows
+from nextcart.retrieval.neighbours import Neighbours
+from nextcart.retrieval.search import NONE, Exclusions, VectorIndex
 
+FEW_SALES = 5
 TREES = 12
 RECALL_DEPTH, RECALL_SAMPLE, WANTED_RECALL = 20, 200, 0.95
 
@@ -25,26 +27,33 @@ class Neighbourhood:
     index: VectorIndex
     products: Array
     """All that have a vector, best-selling first. The searchable ones come first."""
+    lines: Array
     catalog: Catalog
 
     @classmethod
     def of(cls, vectors: Array, shelf: Shelf, catalog: Catalog, searchable: int) -> Self:
-        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-        products = shelf.best_sellers[lengths[shelf.best_sellers, 0] > 0]
-        return cls(VectorIndex(vectors / np.where(lengths > 0, lengths, 1), products[:searchable]), products, catalog)
+        products = shelf.best_sellers[vectors.any(axis=1)[shelf.best_sellers]]
+        return cls(VectorIndex(unit_rows(vectors), products[:searchable]), products, shelf.lines, catalog)
 
-    def neighbours(self, products: Array, count: int) -> Ranked:
-        themselves = Exclusions(np.arange(len(products) + 1), products)
-        return Ranked.from_search(*self.index.best(self.index.vectors[products], count, themselves))
+    def table(self, products: Array, count: int, alike: Neighbours | None) -> pa.Table:
+        """A product with too few buyers to go by takes its neighbours from the catalogue, if it has any there."""
+        tables = []
+        by_content = np.zeros(len(products), bool)
+        if alike:
+            sizes = np.diff(alike.starts)[products]
+            by_content = (self.lines[products] < FEW_SALES) & (sizes > 0)
+            sizes = np.minimum(sizes[by_content], count)
+            rows = spans(alike.starts[products[by_content]], sizes)
+            tables.append(self._rows(products[by_content], starts_of(sizes), alike.product[rows], alike.strength[rows]))
+        rest = products[~by_content & self.index.vectors[products].any(axis=1)]
+        themselves = Exclusions(np.arange(len(rest) + 1), rest)
+        found, cosines = self.index.best(self.index.vectors[rest], count, themselves)
+        real = found != NONE
+        return pa.concat_tables([*tables, self._rows(rest, starts_of(real.sum(axis=1)), found[real], cosines[real])])
 
-    def table(self, products: Array, count: int) -> pa.Table:
-        ranked, ids = self.neighbours(products, count), self.catalog.ids
-        columns = [
-            ids.take(products[ranked.owner]),
-            places(ranked.starts) + 1,
-            ids.take(ranked.product),
-            ranked.score.clip(-1, 1),
-        ]
+    def _rows(self, products: Array, starts: Array, similar: Array, cosines: Array) -> pa.Table:
+        ids = self.catalog.ids
+        columns = [ids.take(products[owners(starts)]), places(starts) + 1, ids.take(similar), cosines.clip(-1, 1)]
         return pa.table(columns, schema=schemas.SIMILAR_PRODUCTS)
 
     def save_annoy(self, folder: str, seed: int) -> dict[str, float]:

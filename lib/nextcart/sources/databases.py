@@ -57,6 +57,8 @@ def load(location: str, name: str, settings: InputSettings) -> "DataFrame":
         if kind == "jdbc":
             # Without preferTimestampNTZ, a time that has no zone would be read in the JVM's.
             options = {"url": location, "dbtable": name, "fetchsize": "20000", "preferTimestampNTZ": "true"}
+            if location.startswith("jdbc:postgresql:"):  # the JVM does not find a driver that --packages brought
+                options["driver"] = "org.postgresql.Driver"
             secret = {"password": os.environ[PASSWORD_VARIABLE]} if PASSWORD_VARIABLE in os.environ else {}
             return reader.format("jdbc").options(**options | settings.options | secret).load()
         qualified = name if "." in name else f"{place}.{name}"

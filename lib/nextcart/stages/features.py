@@ -1,5 +1,6 @@
-"""Plan the cuts, then build product statistics, ALS factors and the candidate model's examples."""
+"""Plan the cuts, then build product statistics, ALS factors, neighbours and the candidate model's examples."""
 
+import math
 import operator
 import os
 from collections.abc import Callable
@@ -7,6 +8,7 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 
 from nextcart import storage
@@ -14,14 +16,17 @@ from nextcart.arrays import Array, mix, places, spans, starts_of
 from nextcart.features.products import ProductSums
 from nextcart.features.shelf import Shelf
 from nextcart.history.catalog import Catalog
-from nextcart.history.cuts import Cut
+from nextcart.history.cuts import Cut, Past
 from nextcart.history.histories import Histories
 from nextcart.history.plan import Plan, make_plan, measure_cuts, possible_cuts
 from nextcart.records import Cells, to_table, write_records
 from nextcart.retrieval.als import confidence, fit_forward
+from nextcart.retrieval.co_occurrence import bought_next, bought_together
+from nextcart.retrieval.content import alike
+from nextcart.retrieval.item2vec import fit_item2vec
 from nextcart.retrieval.sequences import Sequences
 from nextcart.runs import Run
-from nextcart.serving.recommender import als_url
+from nextcart.serving.opinions import fitted_url
 from nextcart.spark import run_tasks, session
 
 
@@ -31,8 +36,12 @@ def main(run: Run) -> dict[str, Any]:
     plan = make_plan(run, cuts, np.sum(measures, axis=0))
     plan.write(run)
     run_tasks(spark, partial(_summarise_part, run, plan), parts)
-    fits: list[Callable[[], None]] = [partial(_fit_als, run, plan), partial(_stock_shelves, run, plan)]
+    extras, steps = run.settings.retrieval.extra_sources, [*plan.fits, 0]
+    fits: list[Callable[[], None]] = [partial(_stock_shelves, run, plan)]
+    fits += [partial(_fit_co_occurrence, run, cut) for cut in plan.cuts if cut.step == 0 or plan.trainable]
+    fits += [partial(_fit_item2vec, run, plan, plan.cuts[step]) for step in steps if "item2vec" in extras]
     run_tasks(spark, operator.call, fits)
+    run_tasks(spark, operator.call, [partial(_fit_als, run, plan), partial(_fit_content, run, plan)])
     storage.remove(run.work("partial"))
     return {"cuts": len(plan.cuts) - 1, "trainable": plan.trainable}
 
@@ -79,6 +88,37 @@ def _stock_shelves(run: Run, plan: Plan) -> None:
             )
 
 
+def _sample(run: Run, cut: Cut) -> Past:
+    """Users fall into parts by a hash, so the first parts are a fair sample."""
+    urls = storage.children(run.histories)
+    wanted = math.ceil(len(urls) * run.settings.retrieval.max_lines / run.profile.lines)
+    return cut.past(Histories.from_arrow(pa.concat_tables(map(storage.read_table, urls[:wanted]))))
+
+
+def _fit_co_occurrence(run: Run, cut: Cut) -> None:
+    past, products = _sample(run, cut), storage.row_count(run.catalog)
+    for fit in (bought_together, bought_next):
+        if fit.__name__ in run.settings.retrieval.extra_sources:
+            fit(past, products).write(fitted_url(run, fit.__name__, cut.step))
+
+
+def _fit_item2vec(run: Run, plan: Plan, cut: Cut) -> None:
+    vectors = fit_item2vec(_sample(run, cut), storage.row_count(run.catalog), plan.seed)
+    storage.write_arrays(fitted_url(run, "item2vec", cut.step), {"vectors": vectors})
+
+
+def _fit_content(run: Run, plan: Plan) -> None:
+    """Oldest first, and again only if products have appeared that no table lists."""
+    if "content" not in run.settings.retrieval.extra_sources:
+        return
+    catalog, covered = storage.read_table(run.catalog), 0
+    for step in [*plan.fits, 0]:
+        known = Shelf.read(run, plan.cuts[step]).best_sellers
+        if len(known) > covered:
+            table, covered = alike(catalog, known, run.settings.retrieval.searchable), len(known)
+        table.write(fitted_url(run, "content", step))
+
+
 def _fit_als(run: Run, plan: Plan) -> None:
     steps, products = [*plan.fits, 0], storage.row_count(run.catalog)
 
@@ -88,7 +128,7 @@ def _fit_als(run: Run, plan: Plan) -> None:
 
     fitted = fit_forward((matrix(plan.cuts[step]) for step in steps), run.settings.als, plan.seed, os.cpu_count() or 1)
     for step, vectors in zip(steps, fitted, strict=True):
-        storage.write_arrays(als_url(run, step), {"vectors": vectors})
+        storage.write_arrays(fitted_url(run, "als", step), {"vectors": vectors})
 
 
 def _csr(part: dict[str, Array], products: int) -> sparse.csr_matrix:

@@ -18,7 +18,7 @@ from nextcart import storage
 from nextcart.arrays import Array
 from nextcart.errors import InputError
 from nextcart.history.assemble import assemble
-from nextcart.history.histories import UNKNOWN, Clock
+from nextcart.history.histories import Clock
 from nextcart.history.joins import join_catalog, join_orders, join_users, packed_lines
 from nextcart.history.pairs import Pairs
 from nextcart.runs import Profile, Run
@@ -107,8 +107,10 @@ def _write_part(run: Run, clock: Clock, number: int, batches: Iterator[pa.Record
     pieces = list(batches)
     if not any(piece["products"].null_count < len(piece) for piece in pieces):
         return []
-    histories = assemble(pa.Table.from_batches(pieces), clock)
-    storage.write_table(storage.part_url(run.histories, number), histories.to_arrow())
+    histories, upcoming_ids = assemble(pa.Table.from_batches(pieces), clock)
+    storage.write_table(
+        storage.part_url(run.histories, number), histories.to_arrow().append_column("upcoming_order_id", upcoming_ids)
+    )
     pairs = Pairs.of_products(histories)
     counts = Counter(
         users=len(histories),
@@ -116,7 +118,7 @@ def _write_part(run: Run, clock: Clock, number: int, batches: Iterator[pa.Record
         lines=len(histories.product),
         pairs=len(pairs),
         later_lines=int(histories.basket_sizes.sum() - histories.basket_sizes[histories.order_starts[:-1]].sum()),
-        upcoming=int(((histories.upcoming.gap != UNKNOWN) | (histories.upcoming.weekday != UNKNOWN)).sum()),
+        upcoming=len(upcoming_ids) - upcoming_ids.null_count,
     )
     return [PartSummary(counts, histories.day.min(), histories.day.max(), np.flatnonzero(np.bincount(pairs.item)))]
 

@@ -16,7 +16,7 @@ from nextcart.models.files import save_model, tensorboard
 from nextcart.records import RecordSet
 from nextcart.retrieval.sequences import Vocabulary
 from nextcart.runs import Run
-from nextcart.serving.recommender import candidate_model_folder
+from nextcart.serving.opinions import candidate_model_folder
 
 BATCH_SIZE = 256
 MIN_STEPS, MAX_EPOCHS = 60, 10

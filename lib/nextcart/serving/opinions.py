@@ -1,0 +1,146 @@
+"""Asking each source of candidates about a block of users, with only what was fitted before their cut."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nextcart import storage
+from nextcart.arrays import Array, top_of_each
+from nextcart.evaluation.baselines import popularity_opinion
+from nextcart.features.shelf import Shelf
+from nextcart.history.catalog import Catalog
+from nextcart.history.cuts import Cut, Past
+from nextcart.history.plan import Plan
+from nextcart.retrieval.als import Als
+from nextcart.retrieval.candidates import Opinion
+from nextcart.retrieval.content import unit_rows
+from nextcart.retrieval.neighbours import NeighbourOpinion, Neighbours
+from nextcart.retrieval.search import VectorIndex, VectorOpinion
+from nextcart.retrieval.sequences import Sequences, Vocabulary
+from nextcart.runs import Run
+
+SEED_PRODUCTS = 60
+"""How many of a user's products, the most recent and frequent, vouch for their neighbours."""
+
+
+def fitted_url(run: Run, source: str, step: int) -> str:
+    return run.work(f"fitted/{source}/{step}.npz")
+
+
+def candidate_model_folder(run: Run, step: int) -> str:
+    """The newest fit is the one that is published. Older ones only describe older cuts to the ranker."""
+    return run.model("candidate_model") if step == 1 else run.work(f"candidate_models/{step}")
+
+
+def load_keras(url: str) -> Any:
+    from nextcart.models.files import load_model  # TensorFlow takes seconds to import, and drivers never need it
+
+    return load_model(url)
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Has a method for each source."""
+
+    run: Run
+    plan: Plan
+    cut: Cut
+    catalog: Catalog
+    shelf: Shelf
+
+    def ask(self, past: Past) -> dict[str, Opinion]:
+        names = ("best_sellers", "als", "candidate_model", *self.run.settings.retrieval.extra_sources)
+        methods: dict[str, Callable[[Past], Opinion]] = {name: getattr(self, name) for name in names}
+        return {name: method(past) for name, method in methods.items()}
+
+    def best_sellers(self, past: Past) -> Opinion:
+        return popularity_opinion(past, self.shelf, self._popularity, self.plan.new_candidates)
+
+    def als(self, past: Past) -> Opinion:
+        return VectorOpinion(self._als_index, self._als.queries(past))
+
+    def candidate_model(self, past: Past) -> Opinion:
+        tastes = self._tower.predict_on_batch(self._vocabulary.encode(Sequences.latest(past.histories)))
+        return VectorOpinion(self._tower_index, np.hstack([tastes, np.ones((len(past), 1), np.float32)]))
+
+    def bought_together(self, past: Past) -> Opinion:
+        return NeighbourOpinion(self._liking(past, power=0.5) @ self._together, floor=3e-5)
+
+    def bought_next(self, past: Past) -> Opinion:
+        return NeighbourOpinion(self._liking(past, power=1.25) @ self._next, floor=3e-5)
+
+    def content(self, past: Past) -> Opinion:
+        return NeighbourOpinion(self._liking(past, power=0.75) @ self._alike, floor=3e-3)
+
+    def item2vec(self, past: Past) -> Opinion:
+        return VectorOpinion(
+            self._item2vec_index, unit_rows(self._liking(past, power=1) @ self._item2vec_index.vectors)
+        )
+
+    def _liking(self, past: Past, power: float) -> sparse.csr_matrix:
+        """Users by products, each row adding up to 1. An order n back counts n ** -power."""
+        pairs = past.pairs
+        weights = np.sqrt(pairs.total_over_orders((1.0 + past.histories.order_age) ** (-2 * power)))
+        rows, starts = top_of_each(pairs.user_starts, weights, SEED_PRODUCTS)
+        shares = weights[rows] / np.add.reduceat(weights[rows], starts[:-1])[pairs.user[rows]]
+        return sparse.csr_matrix((shares, pairs.item[rows], starts), (len(past), len(self.catalog)))
+
+    def _index(self, vectors: Array, known: Array) -> VectorIndex:
+        ranking = self.shelf.best_sellers
+        return VectorIndex(vectors, ranking[known[ranking]][: self.run.settings.retrieval.searchable])
+
+    def _newest(self, source: str) -> str:
+        """Vectors are fitted at the plan's fits and tonight."""
+        return fitted_url(self.run, source, self.cut.step and self.plan.fit_for(self.cut))
+
+    @cached_property
+    def _popularity(self) -> Array:
+        logs: Array = np.log(self.shelf.order_share + 1e-6).astype(np.float32)[:, None]
+        return logs
+
+    @cached_property
+    def _together(self) -> sparse.csr_matrix:
+        return Neighbours.read(fitted_url(self.run, "bought_together", self.cut.step)).matrix()
+
+    @cached_property
+    def _next(self) -> sparse.csr_matrix:
+        return Neighbours.read(fitted_url(self.run, "bought_next", self.cut.step)).matrix()
+
+    @cached_property
+    def _alike(self) -> sparse.csr_matrix:
+        return Neighbours.read(self._newest("content")).matrix()
+
+    @cached_property
+    def _item2vec_index(self) -> VectorIndex:
+        vectors = storage.read_arrays(self._newest("item2vec"))["vectors"]
+        return self._index(vectors, vectors.any(axis=1))
+
+    @cached_property
+    def _als(self) -> Als:
+        return Als(storage.read_arrays(self._newest("als"))["vectors"], self.run.settings.als)
+
+    @cached_property
+    def _als_index(self) -> VectorIndex:
+        return self._index(self._als.vectors, self._als.vectors.any(axis=1))
+
+    @property
+    def _tower_folder(self) -> str:
+        return candidate_model_folder(self.run, self.plan.fit_for(self.cut))
+
+    @cached_property
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary.read(f"{self._tower_folder}/vocabulary.parquet", self.catalog)
+
+    @cached_property
+    def _tower(self) -> Any:
+        return load_keras(f"{self._tower_folder}/model.keras")
+
+    @cached_property
+    def _tower_index(self) -> VectorIndex:
+        tokens = self._vocabulary.tokens()[1:]
+        embeddings = self._tower.get_layer("product_embedding").get_weights()[0][tokens] * (tokens > 0)[:, None]
+        return self._index(np.hstack([embeddings, self._popularity]), tokens > 0)
