@@ -38,8 +38,8 @@ class RecordSet:
     layout: dict[str, tuple[str, list[int]]]
 
     @classmethod
-    def open(cls, *folders: str) -> "RecordSet":
-        urls = [url for folder in folders for url in storage.children(folder)]
+    def open(cls, folder: str) -> "RecordSet":
+        urls = storage.children(folder)
         if not urls:
             return cls([], 0, {})
         with storage.reading(urls[0]) as file:

@@ -22,7 +22,7 @@ def _split_commas(value: object) -> object:
 SECRET = re.compile(r"(password|pwd|secret|token|credentials)\s*=|//[^/@?]*:[^/@?]*@|:[^:/@]+/[^/@]+@", re.IGNORECASE)
 """A password in an option or a connection string."""
 
-ExtraSource = Literal["bought_together", "bought_next", "content", "item2vec"]
+ExtraSource = Literal["bought_together", "bought_next", "regression", "content", "item2vec"]
 Names = Annotated[list[str], BeforeValidator(_split_commas)]
 
 
@@ -88,14 +88,14 @@ class InputSettings(Section):
 
 
 class AlsSettings(Section):
-    factors: int = Field(default=48, ge=2, le=512)
+    factors: int = Field(default=32, ge=2, le=512)
     """The length of a product's vector."""
     iterations: int = Field(default=8, ge=1)
     """Iterations of the first fit. Later cuts start from its result and take a quarter as many."""
-    regularization: float = Field(default=20.0, gt=0)
+    regularization: float = Field(default=25.0, gt=0)
     """The L2 penalty on the vectors."""
-    alpha: float = Field(default=4.0, gt=0)
-    """Confidence is 1 + alpha * log(1 + damped quantity bought)."""
+    alpha: float = Field(default=8.0, gt=0)
+    """Confidence is 1 + alpha * log(1 + damped quantity bought), with older orders fading."""
     max_lines: int = Field(default=100_000_000, ge=1)
     """Past this many order lines, product vectors are fitted on a sample of users."""
 
@@ -113,9 +113,10 @@ class RetrievalSettings(Section):
     extra_sources: Annotated[list[ExtraSource], BeforeValidator(_split_commas)] = [
         "bought_together",
         "bought_next",
+        "regression",
         "content",
     ]
-    """The sources of candidates beside best sellers, ALS and the candidate model. `item2vec` is the fourth."""
+    """The sources of candidates beside best sellers, ALS and the candidate model. `item2vec` is one more."""
     max_lines: int = Field(default=8_000_000, ge=1)
     """Past about this many order lines, co-occurrence and item2vec use a sample of users."""
     own_products: int = Field(default=250, ge=1)
@@ -127,11 +128,11 @@ class RetrievalSettings(Section):
 
 
 class RankerSettings(Section):
-    max_rows: int = Field(default=4_000_000, ge=1000)
+    max_rows: int = Field(default=6_000_000, ge=1000)
     """About how many user-product rows to train on."""
     max_cuts: int = Field(default=16, ge=1, le=64)
     """The most earlier cuts to draw training rows from."""
-    epochs: int = Field(default=3, ge=1)
+    epochs: int = Field(default=2, ge=1)
     """The most passes over the rows. Small shops get more, and training stops early when validation worsens."""
 
 

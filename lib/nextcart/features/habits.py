@@ -13,6 +13,7 @@ from nextcart.history.pairs import Pairs
 
 TRAIL = 10
 ORDER_DECAYS = (0.5, 0.75, 0.9, 0.97)
+DAY_BANDS = (7, 14, 28, 56, 112)
 DAY_SCALES = (7, 30, 120)
 
 
@@ -112,6 +113,13 @@ def recent_purchases(habits: Habits) -> Array:
     return log(habits.pairs.total_over_orders(np.exp(-habits.past.days_ago[:, None] / DAY_SCALES)), floor=0.3)
 
 
+@OWN.add(*DAY_BANDS)
+def bought_within(habits: Habits) -> Array:
+    """Its purchases up to this many days ago, and before the band just shorter."""
+    band = np.searchsorted(DAY_BANDS, habits.past.days_ago)
+    return log(habits.pairs.total_over_orders(band[:, None] == np.arange(len(DAY_BANDS))))
+
+
 @OWN.add()
 def orders_since_last(habits: Habits) -> Array:
     """Orders since it was last bought."""
@@ -141,6 +149,14 @@ def own_cycle(habits: Habits) -> Array:
 def overdue(habits: Habits) -> Array:
     """Days since it was last bought, in the user's cycles for it."""
     return log((habits.days_since + 1) / (habits.cycle + 1) * (habits.pairs.count > 1))
+
+
+@OWN.add()
+def orders_overdue(habits: Habits) -> Array:
+    """Orders since it was last bought, in the user's usual number of orders between purchases of it."""
+    age = habits.past.histories.order_age
+    span = age[habits.pairs.first_order] - age[habits.pairs.last_order]
+    return log(habits.orders_since * (habits.pairs.count - 1) / np.maximum(span, 1))
 
 
 @OWN.add()

@@ -6,7 +6,7 @@ import numpy as np
 
 from nextcart.arrays import Array, hash_texts, kernel, mix
 from nextcart.features.group import FeatureGroup, log
-from nextcart.features.habits import AISLE, OWN, USER, Habits
+from nextcart.features.habits import AISLE, OWN, USER, Habits, fading
 from nextcart.features.products import PRODUCT
 from nextcart.features.shelf import Shelf
 from nextcart.history.catalog import Catalog
@@ -39,7 +39,22 @@ def source_place(candidates: Candidates) -> Array:
     return log(np.where(candidates.places >= 0, 1 / (1 + candidates.places.clip(0)).astype(np.float32), 0), floor=0.01)
 
 
-GROUPS = (OWN, AISLE, PRODUCT, USER, RETRIEVAL)
+TASTE = FeatureGroup[tuple[Past, Shelf]]("The user's usual product")
+TASTES = ("sales_share", "recent_share_7", "later_order_rate")
+
+
+@TASTE.add(*TASTES)
+def usual(source: tuple[Past, Shelf]) -> Array:
+    """The mean of this product feature over the user's lines, with older orders fading."""
+    past, shelf = source
+    pairs, first = past.pairs, past.pairs.user_starts[:-1]
+    weights = pairs.total_over_orders(fading(past, 0.8))
+    values = shelf.features[pairs.item[:, None], [PRODUCT.names.index(name) for name in TASTES]]
+    means: Array = np.add.reduceat(values * weights, first) / np.add.reduceat(weights, first)
+    return means
+
+
+GROUPS = (OWN, AISLE, PRODUCT, USER, TASTE, RETRIEVAL)
 NUMERIC_NAMES = [name for group in GROUPS for name in group.names]
 
 
@@ -62,6 +77,7 @@ def ranker_rows(past: Past, candidates: Candidates, shelf: Shelf, catalog: Catal
         (AISLE.compute(aisles, len(aisles.pairs)), aisles.pairs.find(user, catalog.aisle[product])),
         (shelf.features, product),
         (USER.compute(past, len(past)), user),
+        (TASTE.compute((past, shelf), len(past)), user),
         (RETRIEVAL.compute(candidates, len(user)), np.arange(len(user))),
     )
     numeric, column = np.empty((len(user), len(NUMERIC_NAMES)), np.float32), 0

@@ -106,7 +106,7 @@ def make_plan(run: Run, cuts: Sequence[Cut], measures: Array) -> Plan:
     return Plan(
         seed=settings.seed,
         cuts=list(cuts[: last + 1 if trainable else 2]),
-        fits=sorted({1, (last + 2) // 3, last}, reverse=True) if trainable else [],
+        fits=sorted({0, 1, (last + 2) // 3, last}, reverse=True) if trainable else [0],
         trainable=trainable,
         repeats=repeats,
         own_candidates=own,

@@ -13,11 +13,14 @@ from nextcart.arrays import Array
 from nextcart.history.cuts import Past
 from nextcart.settings import AlsSettings
 
+DECAY = 0.9
+
 
 def confidence(past: Past, products: int, settings: AlsSettings) -> sparse.csr_matrix:
     """Users by products. Quantities are damped per line and again in total, so that a pallet is not a passion."""
-    amount = past.pairs.total(np.log2(1 + past.histories.quantity[past.pairs.line]))
-    return past.pairs.matrix(1 + settings.alpha * np.log1p(amount), products)
+    histories, pairs = past.histories, past.pairs
+    amount = pairs.total(np.log2(1 + histories.quantity[pairs.line]) * (DECAY**histories.order_age)[pairs.order])
+    return pairs.matrix(1 + settings.alpha * np.log1p(amount), products)
 
 
 def fit_forward(

@@ -16,8 +16,9 @@ WEIGHTS = {
     "best_sellers": 1.0,
     "als": 1.0,
     "candidate_model": 1.0,
-    "bought_together": 1.0,
+    "bought_together": 0.7,
     "bought_next": 1.0,
+    "regression": 1.0,
     "content": 0.5,
     "item2vec": 0.5,
 }

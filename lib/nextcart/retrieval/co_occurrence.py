@@ -14,7 +14,7 @@ LINES_PER_ORDER = 200
 """Pairs grow with the square of a basket, so only its first lines count."""
 LINES_IN_WINDOW, MAX_WINDOW = 30, 12
 BACKWARD_WEIGHT = 0.5
-HEAVY_USER_POWER, POPULARITY_POWER = 0.25, 0.3
+HEAVY_USER_POWER, POPULARITY_POWER = 0.25, 0.15
 SHRINKAGE = 5
 FADE_DAYS = 120
 

@@ -19,6 +19,7 @@ from nextcart.retrieval.als import Als
 from nextcart.retrieval.candidates import Opinion
 from nextcart.retrieval.content import unit_rows
 from nextcart.retrieval.neighbours import NeighbourOpinion, Neighbours
+from nextcart.retrieval.regression import Regression
 from nextcart.retrieval.search import VectorIndex, VectorOpinion
 from nextcart.retrieval.sequences import Sequences, Vocabulary
 from nextcart.runs import Run
@@ -33,7 +34,7 @@ def fitted_url(run: Run, source: str, step: int) -> str:
 
 def candidate_model_folder(run: Run, step: int) -> str:
     """The newest fit is the one that is published. Older ones only describe older cuts to the ranker."""
-    return run.model("candidate_model") if step == 1 else run.work(f"candidate_models/{step}")
+    return run.model("candidate_model") if step == 0 else run.work(f"candidate_models/{step}")
 
 
 def load_keras(url: str) -> Any:
@@ -73,6 +74,9 @@ class Panel:
     def bought_next(self, past: Past) -> Opinion:
         return NeighbourOpinion(self._liking(past, power=1.25) @ self._next, floor=3e-5)
 
+    def regression(self, past: Past) -> Opinion:
+        return NeighbourOpinion(self._regression.scores(past, len(self.catalog)), floor=1e-2)
+
     def content(self, past: Past) -> Opinion:
         return NeighbourOpinion(self._liking(past, power=0.75) @ self._alike, floor=3e-3)
 
@@ -94,8 +98,7 @@ class Panel:
         return VectorIndex(vectors, ranking[known[ranking]][: self.run.settings.retrieval.searchable])
 
     def _newest(self, source: str) -> str:
-        """Vectors are fitted at the plan's fits and tonight."""
-        return fitted_url(self.run, source, self.cut.step and self.plan.fit_for(self.cut))
+        return fitted_url(self.run, source, self.plan.fit_for(self.cut))
 
     @cached_property
     def _popularity(self) -> Array:
@@ -109,6 +112,10 @@ class Panel:
     @cached_property
     def _next(self) -> sparse.csr_matrix:
         return Neighbours.read(fitted_url(self.run, "bought_next", self.cut.step)).matrix()
+
+    @cached_property
+    def _regression(self) -> Regression:
+        return Regression(**storage.read_arrays(self._newest("regression")))
 
     @cached_property
     def _alike(self) -> sparse.csr_matrix:

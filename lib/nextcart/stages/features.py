@@ -24,6 +24,7 @@ from nextcart.retrieval.als import confidence, fit_forward
 from nextcart.retrieval.co_occurrence import bought_next, bought_together
 from nextcart.retrieval.content import alike
 from nextcart.retrieval.item2vec import fit_item2vec
+from nextcart.retrieval.regression import Regression
 from nextcart.retrieval.sequences import Sequences
 from nextcart.runs import Run
 from nextcart.serving.opinions import fitted_url
@@ -36,10 +37,9 @@ def main(run: Run) -> dict[str, Any]:
     plan = make_plan(run, cuts, np.sum(measures, axis=0))
     plan.write(run)
     run_tasks(spark, partial(_summarise_part, run, plan), parts)
-    extras, steps = run.settings.retrieval.extra_sources, [*plan.fits, 0]
     fits: list[Callable[[], None]] = [partial(_stock_shelves, run, plan)]
     fits += [partial(_fit_co_occurrence, run, cut) for cut in plan.cuts if cut.step == 0 or plan.trainable]
-    fits += [partial(_fit_item2vec, run, plan, plan.cuts[step]) for step in steps if "item2vec" in extras]
+    fits += [partial(_fit_on_sample, run, plan, plan.cuts[step]) for step in plan.fits if plan.trainable]
     run_tasks(spark, operator.call, fits)
     run_tasks(spark, operator.call, [partial(_fit_als, run, plan), partial(_fit_content, run, plan)])
     storage.remove(run.work("partial"))
@@ -57,7 +57,7 @@ def _summarise_part(run: Run, plan: Plan, part: tuple[int, str]) -> None:
         storage.write_arrays(
             run.work(f"partial/sums/{cut.step}/{number:05d}.npz"), vars(ProductSums.of(past, products))
         )
-        if cut.step == 0 or cut.step in plan.fits:
+        if cut.step in plan.fits:
             matrix = confidence(past, products, run.settings.als)[past.histories.draw("als", plan.seed) < als_share]
             arrays = {"data": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr}
             storage.write_arrays(run.work(f"partial/confidence/{cut.step}/{number:05d}.npz"), arrays)
@@ -102,9 +102,14 @@ def _fit_co_occurrence(run: Run, cut: Cut) -> None:
             fit(past, products).write(fitted_url(run, fit.__name__, cut.step))
 
 
-def _fit_item2vec(run: Run, plan: Plan, cut: Cut) -> None:
-    vectors = fit_item2vec(_sample(run, cut), storage.row_count(run.catalog), plan.seed)
-    storage.write_arrays(fitted_url(run, "item2vec", cut.step), {"vectors": vectors})
+def _fit_on_sample(run: Run, plan: Plan, cut: Cut) -> None:
+    past, products, sources = _sample(run, cut), storage.row_count(run.catalog), run.settings.retrieval.extra_sources
+    if "regression" in sources:
+        storage.write_arrays(fitted_url(run, "regression", cut.step), vars(Regression.fit(past, products)))
+    if "item2vec" in sources:
+        storage.write_arrays(
+            fitted_url(run, "item2vec", cut.step), {"vectors": fit_item2vec(past, products, plan.seed)}
+        )
 
 
 def _fit_content(run: Run, plan: Plan) -> None:
@@ -112,7 +117,7 @@ def _fit_content(run: Run, plan: Plan) -> None:
     if "content" not in run.settings.retrieval.extra_sources:
         return
     catalog, covered = storage.read_table(run.catalog), 0
-    for step in [*plan.fits, 0]:
+    for step in plan.fits:
         known = Shelf.read(run, plan.cuts[step]).best_sellers
         if len(known) > covered:
             table, covered = alike(catalog, known, run.settings.retrieval.searchable), len(known)
@@ -120,7 +125,7 @@ def _fit_content(run: Run, plan: Plan) -> None:
 
 
 def _fit_als(run: Run, plan: Plan) -> None:
-    steps, products = [*plan.fits, 0], storage.row_count(run.catalog)
+    steps, products = plan.fits, storage.row_count(run.catalog)
 
     def matrix(cut: Cut) -> sparse.csr_matrix:
         parts = map(storage.read_arrays, storage.children(run.work(f"partial/confidence/{cut.step}")))

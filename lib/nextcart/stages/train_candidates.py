@@ -1,4 +1,7 @@
-"""Train the candidate model forward through time, and save it at each of the plan's fits."""
+"""Train the candidate model forward through time, and save it at each of the plan's fits.
+
+Each stretch of training sees only the orders that its fit is the first to be allowed to see.
+"""
 
 import math
 from typing import Any
@@ -19,7 +22,7 @@ from nextcart.runs import Run
 from nextcart.serving.opinions import candidate_model_folder
 
 BATCH_SIZE = 256
-MIN_STEPS, MAX_EPOCHS = 60, 10
+MIN_STEPS, MAX_PASSES = 250, 6
 MIN_SALES = 3
 
 
@@ -28,27 +31,30 @@ def main(run: Run) -> dict[str, Any]:
     if not plan.trainable:
         return {}
     device, catalog = start_training(plan.seed), Catalog.read(run.catalog)
-    shelves = [Shelf.read(run, plan.cuts[step]) for step in plan.fits]
+    record_sets = {step: RecordSet.open(run.work(f"sequences/{step}")) for step in plan.fits}
+    examples = sum(records.count for records in record_sets.values())
+    passes = min(math.ceil(MIN_STEPS * BATCH_SIZE / max(examples, 1)), MAX_PASSES)
     room = min(run.settings.retrieval.searchable, len(catalog))
     tower = build_tower(room, settings.dimensions)
     trainer, products, random = SoftmaxTrainer(tower), np.zeros(0, np.int64), np.random.default_rng(plan.seed)
     losses: list[float] = []
     with tensorboard(run.training_log("candidate_model")) as board:
-        for index, (step, shelf) in enumerate(zip(plan.fits, shelves, strict=True)):
+        for step in plan.fits:
+            shelf = Shelf.read(run, plan.cuts[step])
             products = _grown(products, shelf, room)
             vocabulary, share = Vocabulary(products, catalog), shelf.lines[products] / shelf.lines.sum()
-            records = RecordSet.open(*(run.work(f"sequences/{older}") for older in plan.fits[: index + 1]))
+            records = record_sets[step]
             if records.count:
                 feed = Feed(records, BATCH_SIZE, plan.seed + step)
                 dataset = feed.dataset(SoftmaxBatches(vocabulary, share, settings.negatives, random), SIGNATURE)
-                epochs = len(losses) + min(math.ceil(MIN_STEPS / len(feed)), MAX_EPOCHS)
+                epochs = len(losses) + passes
                 fitted = trainer.fit(
                     dataset, initial_epoch=len(losses), epochs=epochs, callbacks=[board], shuffle=False, verbose=0
                 )
                 losses += fitted.history["loss"]
             save_model(tower, f"{candidate_model_folder(run, step)}/model.keras")
             vocabulary.write(f"{candidate_model_folder(run, step)}/vocabulary.parquet")
-    return {"device": device, "examples": records.count, "vocabulary": len(products), "loss": losses}
+    return {"device": device, "examples": examples, "vocabulary": len(products), "loss": losses}
 
 
 def _grown(products: Array, shelf: Shelf, room: int) -> Array:
