@@ -8,6 +8,9 @@ from nextcart.history.catalog import Catalog
 from nextcart.history.histories import Histories, Moments
 
 TASTES, PRODUCTS_PER_TASTE = 6, 30
+FLAVOURS = ["apple", "basil", "cocoa", "dill", "elder", "fig"]
+UNSOLD = ("P059x", "Fresh basil", None)
+"""In the catalogue, never bought, and of taste 1 by its name alone."""
 
 
 def taste_of_user(user_id):
@@ -15,7 +18,7 @@ def taste_of_user(user_id):
 
 
 def taste_of_product(product_id):
-    return int(product_id[1:]) // PRODUCTS_PER_TASTE
+    return int(product_id[1:4]) // PRODUCTS_PER_TASTE
 
 
 def planted_shop(users=240, seed=0):
@@ -32,10 +35,11 @@ def planted_shop(users=240, seed=0):
                 rows.append((f"{user:04d}", f"o{user}-{order}", f"P{product:03d}", time, int(random.integers(1, 4))))
             time += pd.Timedelta(days=int(random.integers(7, 12)), hours=int(random.integers(3)))
     numbers = range(TASTES * PRODUCTS_PER_TASTE)
+    names = [f"Product {number} {FLAVOURS[number // PRODUCTS_PER_TASTE]}" for number in numbers]
     return {
         "transactions": pd.DataFrame(rows, columns=["user_id", "order_id", "product_id", "ordered_at", "quantity"]),
         "products": pd.DataFrame(
-            [(f"P{number:03d}", f"Product {number}", f"aisle {number % 7}") for number in numbers],
+            [(f"P{number:03d}", names[number], f"aisle {number % 7}") for number in numbers] + [UNSOLD],
             columns=["product_id", "product_name", "aisle"],
         ),
         "users": pd.DataFrame(

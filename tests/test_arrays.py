@@ -42,7 +42,7 @@ def test_search_finds_the_best_searchable_products_that_are_not_excluded(seed, c
 def test_fusion_keeps_the_products_with_the_most_votes(seed):
     random = np.random.default_rng(seed)
     listed = np.array([[random.permutation(12)[:5] - 1 for _ in range(3)] for _ in range(4)], np.int32)
-    for picks, chosen, places in zip(listed.tolist(), *_fuse(listed, 11), strict=True):
+    for picks, chosen, places in zip(listed.tolist(), *_fuse(listed, np.ones(3), 11), strict=True):
         votes = [
             sum(1 / (FUSION_OFFSET + some.index(product)) for some in picks if product in some) for product in range(11)
         ]

@@ -75,6 +75,14 @@ def test_export_writes_the_whole_table_as_one_file(nextcart, planted, tmp_path):
         pd.testing.assert_frame_equal(exported[expected.columns], expected, check_dtype=False)
 
 
+def test_baskets_export_as_a_kaggle_submission(nextcart, night, tmp_path):
+    run = night(instacart_tables())
+    assert (
+        nextcart("export", "baskets", "--format", "kaggle", "--output", run.output, "--to", tmp_path / "a.csv")[0] == 0
+    )
+    assert (tmp_path / "a.csv").read_text() == "order_id,products\n50,2\n"
+
+
 def test_show_names_recent_orders_and_tonights_list(nextcart, planted):
     code, output, _ = nextcart("show", "0007", "--output", planted.output)
     orders, tonight = output.split("List for 2024-12-01")
@@ -83,7 +91,8 @@ def test_show_names_recent_orders_and_tonights_list(nextcart, planted):
     assert "User 0007: 12 orders, region region 1" in orders
     assert all(f"Product {int(id_[1:])}" in orders for id_ in reading.users(planted)["0007"]["products"][-1])
     assert (
-        tonight.splitlines()[2].split() == f"1 {top.score:.1%} Product {int(top.product_id[1:])} {top.reason}".split()
+        tonight.splitlines()[2].split()
+        == f"1 {top.score:.1%} Product {int(top.product_id[1:])} basil {top.reason}".split()
     )
 
 

@@ -1,5 +1,7 @@
 """Nothing after a cut may reach its features."""
 
+from typing import get_args
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,10 @@ from nextcart import storage
 from nextcart.history.cuts import Cut
 from nextcart.history.plan import Plan
 from nextcart.records import RecordSet
+from nextcart.settings import ExtraSource
 from shops import histories_of, planted_shop
+
+SETTINGS = "ranker.max_cuts=3", f"retrieval.extra_sources={','.join(get_args(ExtraSource))}"
 
 
 def test_an_undated_cut_hides_each_users_last_orders():
@@ -27,8 +32,14 @@ def test_no_cut_trains_on_the_order_that_the_backtest_holds_out():
     # The second user's first order after day 10 is also the first after day 20.
     histories = histories_of([[1], [2], [3]], [[4], [5]], days=[0, 15, 25, 0, 25])
     cuts = [Cut(0, 30), Cut(1, 20), Cut(2, 10)]
-    shares = {"training_share": 1, "validation_share": 0, "announced_share": 0}
-    plan = Plan(seed=0, cuts=cuts, fits=[2, 1], trainable=True, held_out_share=1, **shares)
+    shares = {
+        "own_candidates": 1,
+        "new_candidates": 1,
+        "training_share": 1,
+        "validation_share": 0,
+        "announced_share": 0,
+    }
+    plan = Plan(seed=0, cuts=cuts, fits=[2, 1], trainable=True, repeats=True, held_out_share=1, **shares)
     assert [plan.training_users(histories, cut).user_id.to_pylist() for cut in cuts[1:]] == [[], ["u0"]]
 
 
@@ -40,9 +51,9 @@ def examples_at(run, step):
 
 
 def test_changing_what_was_bought_after_a_cut_leaves_its_features_as_they_were(night):
-    """Through the real stages, so that product statistics, ALS and the candidate model are all covered."""
+    """Through the real stages, so that product statistics and every source of candidates are covered."""
     shop = planted_shop()
-    original = night(shop, "ranker.max_cuts=3", until="examples")
+    original = night(shop, *SETTINGS, until="examples")
     cut = Plan.read(original).cuts[2]
 
     lines, random = shop["transactions"], np.random.default_rng(1)
@@ -50,7 +61,7 @@ def test_changing_what_was_bought_after_a_cut_leaves_its_features_as_they_were(n
     changed = lines[later].assign(
         product_id=random.choice(shop["products"]["product_id"][:9], later.sum()), quantity=50
     )
-    altered = night(shop | {"transactions": pd.concat([lines[~later], changed])}, "ranker.max_cuts=3", until="examples")
+    altered = night(shop | {"transactions": pd.concat([lines[~later], changed])}, *SETTINGS, until="examples")
 
     for step in (2, 3):
         before, after = examples_at(original, step), examples_at(altered, step)

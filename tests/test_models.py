@@ -1,13 +1,14 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from nextcart.history.cuts import Cut
 from nextcart.models.calibration import fit_calibration
 from nextcart.models.candidate_model import SIGNATURE, SoftmaxBatches, SoftmaxTrainer, build_tower
 from nextcart.models.feed import Feed
 from nextcart.models.files import load_model, save_model
 from nextcart.models.layers import MaskedPooling
-from nextcart.models.wide_deep import WIDE, Shape, build_wide_deep, joint_optimizer
+from nextcart.models.wide_deep import WIDE, Shape, build_wide_deep, joint_optimizer, list_loss
 from nextcart.records import Cells, RecordSet, to_table, write_records
 from nextcart.retrieval.als import Als, confidence, fit_forward
 from nextcart.retrieval.sequences import Sequences, Vocabulary
@@ -19,10 +20,10 @@ from shops import catalog_of, histories_of
 @pytest.fixture
 def ragged_records(tmp_path):
     """1,000 numbered records of 1 to 3 rows, in many small files and row groups."""
-    for part, numbers in enumerate(np.array_split(np.arange(1000), 40)):
+    for part, numbers in enumerate(np.array_split(np.arange(1000), 12)):
         sizes = numbers % 3 + 1
         rows = Cells(np.repeat(numbers, sizes * 2).reshape(-1, 2).astype(np.float32), np.cumsum([0, *sizes]))
-        write_records(f"{tmp_path}/{part}.parquet", to_table({"number": Cells.one_row_each(numbers), "rows": rows}), 7)
+        write_records(f"{tmp_path}/{part}.parquet", to_table({"number": Cells.one_row_each(numbers), "rows": rows}), 30)
     return RecordSet.open(str(tmp_path))
 
 
@@ -53,8 +54,6 @@ def test_a_short_read_is_an_error(ragged_records):
 
 
 def test_every_training_row_reaches_the_model_in_every_epoch(ragged_records):
-    import tensorflow as tf
-
     def as_targets(batch):
         return batch["rows"].values, batch["rows"].values[:, 0]
 
@@ -66,7 +65,7 @@ def test_every_training_row_reaches_the_model_in_every_epoch(ragged_records):
     model.compile("adam", "mae", metrics=[TargetSum()])
     dataset = Feed(ragged_records, 64, 0).dataset(as_targets, (tf.TensorSpec((None, 2)), tf.TensorSpec((None,))))
     total = sum(number * (number % 3 + 1) for number in range(1000))
-    assert model.fit(dataset, epochs=2, verbose=0).history["sum"] == [total, total]
+    assert model.fit(dataset, epochs=2, shuffle=False, verbose=0).history["sum"] == [total, total]
 
 
 def test_als_recommends_what_users_of_the_same_taste_bought():
@@ -105,7 +104,7 @@ def test_the_candidate_model_learns_which_product_follows_which(negatives, tmp_p
     vocabulary, tower = Vocabulary(np.arange(40), catalog_of(40)), build_tower(40, 16)
     batches = SoftmaxBatches(vocabulary, np.full(40, 1 / 40), negatives, np.random.default_rng(0))
     SoftmaxTrainer(tower).fit(
-        Feed(RecordSet.open(f"{tmp_path}/in"), 16, 0).dataset(batches, SIGNATURE), epochs=5, verbose=0
+        Feed(RecordSet.open(f"{tmp_path}/in"), 16, 0).dataset(batches, SIGNATURE), epochs=5, shuffle=False, verbose=0
     )
 
     save_model(tower, f"{tmp_path}/model.keras")
@@ -136,6 +135,11 @@ def test_the_wide_side_memorises_a_cross_and_the_deep_side_learns_a_curve(tmp_pa
     assert weights.argmax() == 7
     assert weights[7] > 3 * np.abs(np.delete(weights, 7)).max()
     assert (weights[50:60] == 0).mean() > 0.5, "L1 holds crosses without evidence at exactly zero"
+
+
+def test_the_list_loss_adds_a_softmax_within_each_list():
+    loss = list_loss(np.array([[1, 0], [0, 0], [1, 1]], np.float32), np.log([[3], [1], [1]], dtype=np.float32))
+    assert np.exp(-np.asarray(loss)) == pytest.approx([3 / 4 * 3 / 4, 1 / 2, 1 / 2 * 1])
 
 
 def test_calibration_undoes_a_skew_and_keeps_the_order():

@@ -48,7 +48,7 @@ def test_als_and_the_candidate_model_each_learn_the_tastes(planted):
 
 
 def test_new_products_neighbours_and_segments_keep_to_a_taste(planted):
-    new = reading.table(planted, "recommendations").query("not is_repeat")
+    new = reading.table(planted, "discoveries").query("rank <= 5")
     assert (new["user_id"].map(taste_of_user) == new["product_id"].map(taste_of_product)).mean() > 0.95
     similar = reading.table(planted, "similar_products").query("rank <= 5")
     assert (similar["product_id"] != similar["similar_product_id"]).all()
@@ -56,6 +56,77 @@ def test_new_products_neighbours_and_segments_keep_to_a_taste(planted):
     best = reading.table(planted, "best_sellers")
     assert set(best.query("segment == 'region 2'")["product_id"].map(taste_of_product)) == {2}
     assert len(best.query("attribute == 'all' and segment == 'all'")) == 20
+
+
+def test_discoveries_are_k_products_that_the_user_never_bought(planted):
+    lists = reading.table(planted, "discoveries")
+    assert lists.groupby("user_id")["product_id"].nunique().tolist() == [20] * 240
+    assert lists.merge(planted_shop()["transactions"], on=["user_id", "product_id"]).empty
+
+
+def test_a_product_that_nobody_has_bought_has_neighbours_and_is_recommended(planted):
+    neighbours = reading.table(planted, "similar_products").query("product_id == 'P059x'")
+    assert neighbours["similar_product_id"].map(taste_of_product).tolist() == [1] * 20
+    rows = reading.table(planted, "discoveries").query(
+        "product_id == 'P059x' and reason.str.startswith('similar to')"
+    )
+    assert set(rows["user_id"].map(taste_of_user)) == {1}
+
+
+def test_a_reason_that_names_a_product_is_true(planted):
+    shop = planted_shop()
+    lines = shop["transactions"].merge(shop["products"])
+    orders_of, bought = (
+        lines.groupby(key)[value].agg(set) for key, value in [("product_name", "order_id"), ("user_id", "product_name")]
+    )
+    rows = (
+        reading.table(planted, "discoveries")
+        .merge(shop["products"])
+        .query("reason.str.startswith('often bought with')")
+    )
+    assert len(rows) > 100
+    for row in rows.itertuples():
+        companion = row.reason.removeprefix("often bought with ")
+        assert companion in bought[row.user_id]
+        assert len(orders_of[companion] & orders_of[row.product_name]) >= 5
+
+
+def test_baskets_hold_the_favourite_that_is_due(planted):
+    due = planted_shop()["transactions"].groupby("user_id")["product_id"].first()
+    assert (
+        reading.table(planted, "baskets").groupby("user_id")["product_id"].agg(list) == due.map(lambda id_: [id_])
+    ).mean() > 0.9
+
+
+def test_the_metrics_have_slices_spread_and_each_sources_recall(planted):
+    metrics = reading.table(planted, "metrics")
+    ours = metrics.query("model == 'nextcart'")
+    assert set(ours["slice"]) >= {"all", "repeat", "new", "rare", "history 3-9"}
+    coverage = metrics.query("metric == 'coverage'").set_index("model")["value"]
+    assert coverage["best_sellers"] == pytest.approx(20 / 181)
+    assert coverage["nextcart"] > 0.8
+    recall = metrics.query("slice == 'new' and model.str.startswith('candidates')").set_index("model")["value"]
+    assert recall["candidates"] >= recall["candidates:als"] > recall["candidates:only als"]
+
+
+def test_a_log_without_repeats_is_noticed_and_seen_items_are_left_out(night):
+    """Everyone watches a run of episodes in order, so the next one is known."""
+    rows = [(user, (user * 7 + step) % 150, step) for user in range(200) for step in range(8)]
+    run = night(
+        {"transactions": pd.DataFrame(rows, columns=["user_id", "product_id", "order_number"])}, "ranker.max_cuts=2"
+    )
+    lists = reading.table(run, "recommendations").astype({"user_id": int, "product_id": int})
+    steps_on = (lists["product_id"] - lists["user_id"] * 7) % 150
+    assert steps_on.min() == 8
+    assert (steps_on[lists["rank"] == 1] == 8).mean() > 0.9
+    assert "leave out what each user already has" in describe_run(run)
+
+
+def test_repeats_can_be_turned_off_even_if_that_leaves_a_user_nothing(night):
+    run = night(
+        {"transactions": "user_id,product_id,order_number\nann,a,1\nann,b,2\nbob,a,1\n"}, "recommend.repeats=false"
+    )
+    assert reading.table(run, "recommendations")[["user_id", "product_id"]].to_numpy().tolist() == [["bob", "b"]]
 
 
 def test_the_annoy_index_gives_the_tables_neighbours(planted):

@@ -76,7 +76,8 @@ def bigquery(tables, folder):
             "bigQueryHttpEndpoint": f"http://127.0.0.1:{rest.server_port}",
             "bigQueryStorageGrpcEndpoint": f"localhost:{port}",
         }
-        flags = f"-Djdk.net.hosts.file={folder}/hosts -Djavax.net.ssl.trustStore={trust} -Djavax.net.ssl.trustStorePassword=loopback"
+        flags = f"-Djdk.net.hosts.file={folder}/hosts -Djavax.net.ssl.trustStore={trust}"
+        flags += " -Djavax.net.ssl.trustStorePassword=loopback"
         try:
             yield options, flags
         finally:

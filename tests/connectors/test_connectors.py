@@ -86,8 +86,10 @@ def test_postgresql_with_the_password_kept_out_of_everything(tmp_path, from_file
         script += f"create schema {layout};\n"
         for name, frame in frames(layout):
             columns = ", ".join(f'"{column}" {SQL_TYPES[kind.kind]}' for column, kind in frame.dtypes.items())
-            script += f"create table {layout}.{name} ({columns});\ncopy {layout}.{name} from stdin csv header;\n{frame.to_csv(index=False)}\\.\n"
-    script += """create view plain.zoned as select "CustomerID", sku, ordered_at at time zone 'UTC' as ordered_at, quantity from plain.order_lines;"""
+            script += f"create table {layout}.{name} ({columns});\n"
+            script += f"copy {layout}.{name} from stdin csv header;\n{frame.to_csv(index=False)}\\.\n"
+    script += """create view plain.zoned as
+        select "CustomerID", sku, ordered_at at time zone 'UTC' as ordered_at, quantity from plain.order_lines;"""
     with postgresql(script) as port:
         url = f"jdbc:postgresql://127.0.0.1:{port}/postgres?user=shop&currentSchema="
         jobs = {layout: (url + layout, SETTINGS[layout]) for layout in LAYOUTS} | {
@@ -118,7 +120,7 @@ def test_bigquerys_connector(tmp_path, from_files):
             tables[f"{layout}.{name}"] = table.cast(pa.schema(zoned))
     # Fetch the connector first, since the JVM that runs it is cut off from every other host.
     (tmp_path / "nothing.py").write_text("")
-    fetch = ["--packages", CONNECTORS["bigquery:"]["spark.jars.packages"], tmp_path / "nothing.py"]
+    fetch = [*(f"--conf={name}={value}" for name, value in CONNECTORS["bigquery:"].items()), tmp_path / "nothing.py"]
     spark_python = {"PYSPARK_PYTHON": sys.executable, "PYSPARK_DRIVER_PYTHON": sys.executable}
     subprocess.run([Path(sys.executable).parent / "spark-submit", *fetch], env=os.environ | spark_python, check=True)
 

@@ -25,7 +25,7 @@ class Plan(BaseModel):
     cuts: list[Cut]
     """By step: tonight, the backtest's cut, then ever earlier ones."""
     fits: list[int]
-    """The steps before which product vectors and the candidate model are fitted, oldest first."""
+    """The steps at which the costlier sources of candidates are fitted, oldest first."""
     trainable: bool
     repeats: bool
     """Whether to recommend what a user already bought."""

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 import keras
+from keras import ops
 
 from nextcart.arrays import Array
-from nextcart.models.layers import ListContext
+from nextcart.models.layers import ListContext, Tensor
 
 WIDE = "wide"
 
@@ -38,7 +39,18 @@ def build_wide_deep(shape: Shape, base_logit: float) -> keras.Model:
     deep = keras.layers.Dense(64, activation="relu")(deep)
     deep = keras.layers.Dense(32, activation="relu")(ListContext()(deep, inputs["lists"]))
     deep = keras.layers.Dense(1, bias_initializer=keras.initializers.Constant(base_logit))(deep)
-    return keras.Model(inputs, keras.ops.sum(wide, axis=1) + deep, name="wide_deep")
+    return keras.Model(inputs, ops.sum(wide, axis=1) + deep, name="wide_deep")
+
+
+def list_loss(targets: Tensor, logits: Tensor) -> Tensor:
+    """Per row: binary cross-entropy, plus for a hit the cross-entropy of a softmax over its list.
+
+    `targets` is (rows, 2): the label, and the list's number.
+    """
+    labels, lists, logits = targets[:, 0], ops.cast(targets[:, 1], "int32"), logits[:, 0]
+    totals = ops.segment_sum(ops.exp(ops.minimum(logits, 30.0)), lists, lists[-1] + 1)
+    listwise = ops.take(ops.log(totals + 1e-9), lists) - logits
+    return ops.softplus(logits) - labels * logits + labels * listwise
 
 
 def joint_optimizer(steps: int, rows_per_batch: float) -> keras.optimizers.Optimizer:

@@ -4,7 +4,7 @@ import numpy as np
 
 from nextcart.arrays import Array
 
-STRENGTH = 0.8
+STRENGTH = 0.55
 MIDPOINT, WIDTH = 0.5, 0.05
 
 

@@ -19,7 +19,11 @@ NO_SUCH_TABLE = ("42P01", "42S02", "S0002")  # SQLSTATEs of PostgreSQL, MySQL an
 # For a Spark that nextcart starts itself. Under spark-submit, the cluster or --packages brings the connector.
 CONNECTORS = {
     "jdbc:postgresql:": {"spark.jars.packages": "org.postgresql:postgresql:42.7.15"},
-    "bigquery:": {"spark.jars.packages": "com.google.cloud.spark:spark-3.5-bigquery:0.42.1"},
+    "bigquery:": {
+        "spark.jars.packages": "com.google.cloud.spark:spark-3.5-bigquery:0.42.1",
+        # The jar holds all that it needs, and the libraries that its metadata lists would clash with those.
+        "spark.jars.excludes": "com.google.cloud.spark:spark-bigquery-dsv2-common",
+    },
     "catalog:": {"spark.sql.catalogImplementation": "hive"},
 }
 

@@ -17,6 +17,7 @@ from nextcart.serving.recommender import Recommender
 from nextcart.spark import run_tasks, session
 
 LISTS_PER_ROW_GROUP = 128
+TYPICAL_ORDER, CUT_DECAY = 5, 0.9
 
 
 def main(run: Run) -> dict[str, Any]:
@@ -54,4 +55,6 @@ def _examples(recommender: Recommender, users: Histories) -> pa.Table:
     bought = Pairs.of_products(following)
     labels = (bought.find(candidates.user, candidates.product) < len(bought)).astype(np.float32)
     columns = {name: Cells(values, candidates.starts) for name, values in (vars(rows) | {"labels": labels}).items()}
-    return to_table(columns | {"basket_size": Cells.one_row_each(following.basket_sizes)})
+    # A hit in a small order is worth more to every ranking metric, and a newer cut is more like tonight.
+    weight = np.sqrt(TYPICAL_ORDER / following.basket_sizes) * CUT_DECAY ** (recommender.cut.step - 1)
+    return to_table(columns | {"weight": Cells.one_row_each(weight.astype(np.float32))})

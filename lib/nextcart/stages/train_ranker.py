@@ -15,7 +15,7 @@ from nextcart.models.calibration import fit_calibration
 from nextcart.models.device import start_training
 from nextcart.models.feed import Batch, Feed
 from nextcart.models.files import save_model, tensorboard
-from nextcart.models.wide_deep import Shape, build_wide_deep, joint_optimizer
+from nextcart.models.wide_deep import Shape, build_wide_deep, joint_optimizer, list_loss
 from nextcart.records import RecordSet
 from nextcart.runs import Run
 
@@ -41,7 +41,7 @@ def main(run: Run) -> dict[str, Any]:
     model = build_wide_deep(_shape(sample), math.log((labels.sum() + 1) / (len(labels) + 1)))
     epochs = max(run.settings.ranker.epochs, min(math.ceil(MIN_STEPS / len(training)), MAX_EPOCHS))
     optimizer = joint_optimizer(epochs * len(training), len(labels) / len(sample))
-    model.compile(optimizer, keras.losses.BinaryCrossentropy(from_logits=True), jit_compile=False)
+    model.compile(optimizer, list_loss, jit_compile=False)
 
     signature = tf.nest.map_structure(
         lambda array: tf.TensorSpec((None, *array.shape[1:]), array.dtype), _weighted(sample[0])
@@ -78,10 +78,9 @@ def _inputs(batch: Batch) -> dict[str, Array]:
 
 
 def _weighted(batch: Batch) -> tuple[dict[str, Array], Array, Array]:
-    """A hit in a small basket is worth more to every ranking metric, so it weighs more in the loss."""
     inputs = _inputs(batch)
-    weights = np.sqrt(5 / batch["basket_size"].values).astype(np.float32)[inputs["lists"]]
-    return inputs, batch["labels"].values[:, None], weights
+    targets = np.column_stack([batch["labels"].values, inputs["lists"].astype(np.float32)])
+    return inputs, targets, batch["weight"].values[inputs["lists"]]
 
 
 def _calibrated(model: keras.Model, validation: Feed) -> keras.Model:

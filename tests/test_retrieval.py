@@ -1,0 +1,79 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from nextcart.arrays import owners
+from nextcart.history.cuts import Cut
+from nextcart.retrieval.co_occurrence import bought_next, bought_together
+from nextcart.retrieval.content import alike
+from nextcart.retrieval.item2vec import fit_item2vec
+from nextcart.retrieval.neighbours import NeighbourOpinion, Neighbours
+from nextcart.retrieval.regression import Regression
+from nextcart.retrieval.search import NONE, Exclusions
+from scipy import sparse
+from shops import catalog_of, histories_of
+
+seeds = st.integers(0, 2**32 - 1)
+
+
+def neighbours_of(table, product):
+    return table.product[table.starts[product] : table.starts[product + 1]].tolist()
+
+
+@given(seeds)
+def test_a_neighbour_table_is_the_top_of_the_full_product(seed):
+    holders, links = (sparse.random(15, columns, 0.3, "csr", random_state=seed) for columns in (10, 15))
+    damping = np.linspace(1, 2, 10)
+    full = (holders.T @ links @ holders).toarray() * damping * (1 - np.eye(10))
+    table = Neighbours.through(holders, links, damping, 3)
+    assert table.strength == pytest.approx(full[owners(table.starts), table.product], rel=1e-4)
+    assert np.sort(table.matrix().toarray())[:, -3:] == pytest.approx(np.sort(full)[:, -3:], rel=1e-4)
+
+
+@given(seeds)
+def test_an_opinion_from_neighbours_matches_its_dense_scores(seed):
+    scores, banned = sparse.random(6, 12, 0.5, "csr", np.float32, seed), np.arange(6)
+    opinion, dense = NeighbourOpinion(scores, floor=1), scores.toarray()
+    assert opinion.score(*np.indices(dense.shape).reshape(2, -1)) == pytest.approx(np.log1p(dense).ravel(), abs=1e-6)
+    dense[banned, banned] = 0
+    for row, found in zip(dense, opinion.best(4, Exclusions(np.arange(7), banned))[0], strict=True):
+        assert found.tolist() == [product if row[product] else NONE for product in np.argsort(-row)[:4]]
+
+
+def test_co_occurrence_tells_the_same_order_from_the_next_and_near_from_far():
+    past = Cut(0).past(histories_of(*[[[0, 1], [2], [3]]] * 3))
+    assert neighbours_of(bought_together(past, 4), 0) == [1]
+    assert neighbours_of(bought_next(past, 4), 0) == [2, 3]
+    assert neighbours_of(bought_next(past, 4), 2)[0] == 3
+
+
+def test_one_heavy_user_does_not_outvote_several_light_ones():
+    past = Cut(0).past(histories_of([[0, 1]] * 16, *[[[0, 2]]] * 12))
+    assert neighbours_of(bought_together(past, 3), 0) == [2, 1]
+
+
+@pytest.fixture(scope="module")
+def checkerboard():
+    """Even users buy even products, and odd users odd ones."""
+    random = np.random.default_rng(0)
+    return Cut(0).past(histories_of(*([(random.permutation(20)[:10] * 2 + user % 2).tolist()] for user in range(600))))
+
+
+def test_the_regression_finds_products_of_the_users_taste(checkerboard):
+    pairs = checkerboard.pairs
+    opinion = NeighbourOpinion(Regression.fit(checkerboard, 40).scores(checkerboard, 40), floor=1)
+    assert (opinion.best(5, Exclusions(pairs.user_starts, pairs.item))[0] % 2 == np.arange(600)[:, None] % 2).all()
+
+
+def test_item2vec_puts_products_of_one_taste_together(checkerboard):
+    vectors = fit_item2vec(checkerboard, 40, seed=0)
+    assert (np.argsort(-vectors @ vectors.T)[:, :10] % 2 == np.arange(40)[:, None] % 2).all()
+
+
+def test_content_goes_by_vectors_where_there_are_any_and_else_by_words():
+    names = ["oat milk", "dark chocolate", "oat flakes", "chocolate, dark", "tea"]
+    vectors = pa.array([[1, 0], [0.9, 0.1], [-1, 0], None, None], pa.list_(pa.float32()))
+    catalog = catalog_of(5).table.set_column(2, "product_name", pa.array(names)).append_column("vector_look", vectors)
+    table = alike(catalog, np.arange(5), searchable=1000)
+    assert [sorted(neighbours_of(table, product)) for product in range(5)] == [[1], [0, 3], [], [1], []]
