@@ -8,8 +8,10 @@ from nextcart.history.catalog import Catalog
 from nextcart.history.histories import Histories, Moments
 
 TASTES, PRODUCTS_PER_TASTE = 6, 30
+LAUNCHES = pd.date_range("2024-03-20", periods=6, freq="5D")
+"""When the last few products of each taste go on sale."""
 FLAVOURS = ["apple", "basil", "cocoa", "dill", "elder", "fig"]
-UNSOLD = ("P059x", "Fresh basil", None)
+UNSOLD = ("P059x", "Basil", "aisle 4")
 """In the catalogue, never bought, and of taste 1 by its name alone."""
 
 
@@ -28,10 +30,12 @@ def planted_shop(users=240, seed=0):
     """
     random, rows = np.random.default_rng(seed), []
     for user in range(users):
-        products = user % TASTES * PRODUCTS_PER_TASTE + random.permutation(PRODUCTS_PER_TASTE)
+        first = user % TASTES * PRODUCTS_PER_TASTE
+        products = first + random.permutation(PRODUCTS_PER_TASTE - len(LAUNCHES))
         time = pd.Timestamp("2024-01-01 09:00") + pd.Timedelta(days=int(random.integers(20)))
         for order in range(12):
-            for product in [products[order % 2], *random.choice(products[2:], 2, replace=False)]:
+            on_sale = [*products[2:], *(first + len(products) + np.flatnonzero(time >= LAUNCHES))]
+            for product in [products[order % 2], *random.choice(on_sale, 2, replace=False)]:
                 rows.append((f"{user:04d}", f"o{user}-{order}", f"P{product:03d}", time, int(random.integers(1, 4))))
             time += pd.Timedelta(days=int(random.integers(7, 12)), hours=int(random.integers(3)))
     numbers = range(TASTES * PRODUCTS_PER_TASTE)
@@ -39,7 +43,7 @@ def planted_shop(users=240, seed=0):
     return {
         "transactions": pd.DataFrame(rows, columns=["user_id", "order_id", "product_id", "ordered_at", "quantity"]),
         "products": pd.DataFrame(
-            [(f"P{number:03d}", names[number], f"aisle {number % 7}") for number in numbers] + [UNSOLD],
+            [(f"P{number:03d}", names[number], f"aisle {number // 10}") for number in numbers] + [UNSOLD],
             columns=["product_id", "product_name", "aisle"],
         ),
         "users": pd.DataFrame(

@@ -37,7 +37,7 @@ def test_a_sequence_holds_only_the_users_earlier_products_newest_first():
 def test_top_frequency_lists_own_products_then_best_sellers_with_true_reasons():
     past, catalog = Cut(0).past(histories_of(ANNA, BEN)), catalog_of(5)
     shelf = Shelf.of(ProductSums.of(past, 5), catalog)
-    rows = ListWriter(shelf, catalog, {}).table(past, top_frequency(past, shelf, 10).top(10)).to_pylist()
+    rows = ListWriter(shelf, catalog, {}).tables(past, top_frequency(past, shelf, 10), 10)[0].to_pylist()
     assert [
         (row["rank"], row["product_id"], row["is_repeat"], row["reason"]) for row in rows if row["user_id"] == "u1"
     ] == [

@@ -67,9 +67,7 @@ def test_discoveries_are_k_products_that_the_user_never_bought(planted):
 def test_a_product_that_nobody_has_bought_has_neighbours_and_is_recommended(planted):
     neighbours = reading.table(planted, "similar_products").query("product_id == 'P059x'")
     assert neighbours["similar_product_id"].map(taste_of_product).tolist() == [1] * 20
-    rows = reading.table(planted, "discoveries").query(
-        "product_id == 'P059x' and reason.str.startswith('similar to')"
-    )
+    rows = reading.table(planted, "discoveries").query("product_id == 'P059x' and reason.str.startswith('similar to')")
     assert set(rows["user_id"].map(taste_of_user)) == {1}
 
 

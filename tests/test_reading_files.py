@@ -4,6 +4,7 @@ import gzip
 import io
 import re
 import time
+import unicodedata
 
 import pandas as pd
 import pyarrow as pa
@@ -39,6 +40,7 @@ SAVED = {
     "byte-order mark": "\ufeff" + CLEAN,
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "no final line break": CLEAN.strip(),
+    "combining accents": unicodedata.normalize("NFD", CLEAN),
     "gzip": gzip.compress(CLEAN.encode()),
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace("1.5", "1,5"),
     "tabs and decimal commas": CLEAN.replace(",", "\t").replace("1.5", "1,5"),

@@ -128,7 +128,7 @@ def test_bigquerys_connector(tmp_path, from_files):
         settings = [f"input.options.{name}={value}" for name, value in options.items()]
         jobs = {layout: (f"bigquery:shop.{layout}", SETTINGS[layout] + settings) for layout in LAYOUTS}
         environment = {
-            "JAVA_TOOL_OPTIONS": f"{flags} -Dspark.gcpAccessToken=dummy",
+            "JAVA_TOOL_OPTIONS": f"{flags} -Dspark.datasource.bigquery.gcpAccessToken=dummy",
             "NO_GCE_CHECK": "true",
             "GCE_METADATA_HOST": options["bigQueryHttpEndpoint"].removeprefix("http://"),
             "GOOGLE_CLOUD_PROJECT": "shop",

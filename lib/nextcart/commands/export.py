@@ -67,8 +67,7 @@ def _submission(baskets: pa.Table, histories_url: str) -> pa.Table:
 
 def _write_submission(file: IO[bytes], parts: Iterator[pa.Table]) -> None:
     for number, part in enumerate(parts):
-        safe = pa.table([_as_text(column) for column in part.columns], part.column_names)
-        file.write(safe.to_pandas().to_csv(index=False, header=not number).encode())
+        file.write(_defused(part).to_pandas().to_csv(index=False, header=not number).encode())
 
 
 def _write_parquet(file: IO[bytes], parts: Iterator[pa.Table]) -> None:
@@ -82,8 +81,11 @@ def _write_parquet(file: IO[bytes], parts: Iterator[pa.Table]) -> None:
 def _write_csv(file: IO[bytes], parts: Iterator[pa.Table]) -> None:
     file.write(codecs.BOM_UTF8)  # without it, Excel guesses the encoding
     for number, part in enumerate(parts):
-        safe = pa.table([_as_text(column) for column in part.columns], part.column_names)
-        pyarrow.csv.write_csv(safe, file, pyarrow.csv.WriteOptions(include_header=not number))
+        pyarrow.csv.write_csv(_defused(part), file, pyarrow.csv.WriteOptions(include_header=not number))
+
+
+def _defused(part: pa.Table) -> pa.Table:
+    return pa.table([_as_text(column) for column in part.columns], part.column_names)
 
 
 def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:

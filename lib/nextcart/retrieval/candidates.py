@@ -20,8 +20,11 @@ WEIGHTS = {
     "bought_next": 1.0,
     "regression": 1.0,
     "content": 0.5,
+    "arrivals": 100.0,
     "item2vec": 0.5,
 }
+# No other source can vote for a product without sales, so a few places are kept for those.
+MOST_PICKS = {"arrivals": 5}
 FUSION_OFFSET = 15
 SOURCES = tuple(WEIGHTS)
 
@@ -64,8 +67,9 @@ def find_candidates(past: Past, opinions: Mapping[str, Opinion], own_count: int,
     listed = np.full((len(past), len(SOURCES), new_count), NONE, np.int32)
     typical = np.zeros((len(past), len(SOURCES)), np.float32)
     for column, opinion in asked.items():
-        listed[:, column], picked = opinion.best(new_count, Exclusions(pairs.user_starts, pairs.item))
-        typical[:, column] = np.where(listed[:, column] != NONE, picked, 0).mean(axis=1)
+        count = min(MOST_PICKS.get(SOURCES[column], new_count), new_count)
+        picks, picked = opinion.best(count, Exclusions(pairs.user_starts, pairs.item))
+        listed[:, column, :count], typical[:, column] = picks, np.where(picks != NONE, picked, 0).mean(axis=1)
     new, new_places = _fuse(listed, np.array(list(WEIGHTS.values())), int(listed.max()) + 1)
     new_user, slot = np.nonzero(new != NONE)
 

@@ -54,9 +54,9 @@ class Neighbours:
     def matrix(self) -> sparse.csr_matrix:
         return sparse.csr_matrix((self.strength, self.product, self.starts), (len(self.starts) - 1,) * 2)
 
-    def companions(self, owned: Exclusions, wanted: Exclusions, min_support: int) -> Array:
+    def companions(self, owned: Exclusions, wanted: Exclusions, min_support: int, min_strength: float) -> Array:
         """For each user's wanted product, the owned one that it neighbours most strongly, or NONE."""
-        strength = np.where(self.support >= min_support, self.strength, np.float32(0))
+        strength = self.strength * ((self.support >= min_support) & (self.strength >= min_strength))
         return _companions(
             (self.starts, self.product, strength), owned.starts, owned.product, wanted.starts, wanted.product
         )

@@ -17,11 +17,11 @@ from nextcart.serving.scored import Scored
 
 RECENT_ORDERS = 5
 BEST_SELLERS_NAMED = 100
-# For each table of neighbours: how a link reads, and how many meetings make it true. The first that applies is given.
+# For each table of neighbours: how a link reads, and the meetings and strength that make it true. The first applies.
 LINKS = {
-    "bought_together": ("often bought with ", 5),
-    "bought_next": ("often bought by people who buy ", 10),
-    "content": ("similar to ", 1),
+    "bought_together": ("often bought with ", 5, 0.0),
+    "bought_next": ("often bought by people who buy ", 10, 0.0),
+    "content": ("similar to ", 1, 0.3),
 }
 
 
@@ -32,9 +32,17 @@ class ListWriter:
     neighbours: dict[str, Neighbours]
     """Those of LINKS that the run has."""
 
-    def table(self, past: Past, ranked: Scored) -> pa.Table:
-        repeats, new = ranked.repeats, ranked.discoveries
-        reasons = [_repeat_reasons(past, past.pairs.find(repeats.owner, repeats.product)), self._new_reasons(past, new)]
+    def tables(self, past: Past, scored: Scored, count: int, boost: Array | None = None) -> tuple[pa.Table, pa.Table]:
+        """The recommendations and the discoveries."""
+        best, discoveries = scored.top(count, boost), scored.discoveries.top(count, boost)
+        reasons, new = self._new_reasons(past, discoveries), best.discoveries
+        # A user's new recommendations are the first of their discoveries.
+        shared = reasons.take(discoveries.starts[new.owner] + places(new.starts))
+        return self._table(past, best, shared), self._table(past, discoveries, reasons)
+
+    def _table(self, past: Past, ranked: Scored, new_reasons: pa.Array) -> pa.Table:
+        repeats = ranked.repeats
+        reasons = [_repeat_reasons(past, past.pairs.find(repeats.owner, repeats.product)), new_reasons]
         source = np.empty(len(ranked.product), np.int64)
         source[np.argsort(~ranked.is_repeat, kind="stable")] = np.arange(len(source))
         columns = {
@@ -51,8 +59,8 @@ class ListWriter:
         shelf, options = self.shelf, []
         owned, wanted = Exclusions(past.pairs.user_starts, past.pairs.item), Exclusions(new.starts, new.product)
         for name, table in self.neighbours.items():
-            words, min_support = LINKS[name]
-            companion = table.companions(owned, wanted, min_support)
+            words, min_support, min_strength = LINKS[name]
+            companion = table.companions(owned, wanted, min_support, min_strength)
             names = self.catalog.names.take(pa.array(companion, mask=companion == NONE))
             options.append(pc.binary_join_element_wise(words, names, ""))
         top = shelf.best_sellers[: min(BEST_SELLERS_NAMED, 1 + np.count_nonzero(shelf.lines) // 10)]

@@ -1,6 +1,5 @@
 """Asking each source of candidates about a block of users, with only what was fitted before their cut."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -54,9 +53,9 @@ class Panel:
     shelf: Shelf
 
     def ask(self, past: Past) -> dict[str, Opinion]:
-        names = ("best_sellers", "als", "candidate_model", *self.run.settings.retrieval.extra_sources)
-        methods: dict[str, Callable[[Past], Opinion]] = {name: getattr(self, name) for name in names}
-        return {name: method(past) for name, method in methods.items()}
+        names = ["best_sellers", "als", "candidate_model", *self.run.settings.retrieval.extra_sources]
+        names += ["arrivals"] if "content" in names else []
+        return {name: getattr(self, name)(past) for name in names}
 
     def best_sellers(self, past: Past) -> Opinion:
         return popularity_opinion(past, self.shelf, self._popularity, self.plan.new_candidates)
@@ -79,6 +78,9 @@ class Panel:
 
     def content(self, past: Past) -> Opinion:
         return NeighbourOpinion(self._liking(past, power=0.75) @ self._alike, floor=3e-3)
+
+    def arrivals(self, past: Past) -> Opinion:
+        return NeighbourOpinion(self._liking(past, power=0.75) @ self._alike_unsold, floor=3e-3)
 
     def item2vec(self, past: Past) -> Opinion:
         return VectorOpinion(
@@ -120,6 +122,10 @@ class Panel:
     @cached_property
     def _alike(self) -> sparse.csr_matrix:
         return Neighbours.read(self._newest("content")).matrix()
+
+    @cached_property
+    def _alike_unsold(self) -> sparse.csr_matrix:
+        return self._alike @ sparse.diags(self.shelf.lines == 0, dtype=np.float32)
 
     @cached_property
     def _item2vec_index(self) -> VectorIndex:

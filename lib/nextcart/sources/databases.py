@@ -10,7 +10,7 @@ from nextcart.sources.columns import match_columns
 from nextcart.sources.tables import Table
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
+    from pyspark.sql import DataFrame, DataFrameReader
 
 PASSWORD_VARIABLE = "NEXTCART_JDBC_PASSWORD"
 TABLE_NAME = re.compile(r'([\w$-]+|"[^"]+")(\.([\w$-]+|"[^"]+"))*')
@@ -59,12 +59,7 @@ def load(location: str, name: str, settings: InputSettings) -> "DataFrame":
     reader, (kind, _, place) = session(extra).read, location.partition(":")
     try:
         if kind == "jdbc":
-            # Without preferTimestampNTZ, a time that has no zone would be read in the JVM's.
-            options = {"url": location, "dbtable": name, "fetchsize": "20000", "preferTimestampNTZ": "true"}
-            if location.startswith("jdbc:postgresql:"):  # the JVM does not find a driver that --packages brought
-                options["driver"] = "org.postgresql.Driver"
-            secret = {"password": os.environ[PASSWORD_VARIABLE]} if PASSWORD_VARIABLE in os.environ else {}
-            return reader.format("jdbc").options(**options | settings.options | secret).load()
+            return _load_jdbc(reader, location, name, settings)
         qualified = name if "." in name else f"{place}.{name}"
         if kind == "bigquery":
             return reader.format("bigquery").options(**settings.options).load(qualified)
@@ -72,11 +67,30 @@ def load(location: str, name: str, settings: InputSettings) -> "DataFrame":
     except Py4JJavaError as error:
         cause = error.java_exception
         state = cause.getSQLState() if "getSQLState" in dir(cause) else None
-        message = str(cause.getMessage())
-        is_missing = state in NO_SUCH_TABLE or bool(re.search(r"Table \S+ not found", message))
+        # For a table that does not exist, BigQuery's connector hands Spark a null schema.
+        is_null = kind == "bigquery" and cause.getClass().getSimpleName() == "NullPointerException"
+        message = "no such table" if is_null else str(cause.getMessage())
+        while cause := cause.getCause():  # connectors wrap the words that help
+            message = str(cause.getMessage() or message)
+        is_missing = state in NO_SUCH_TABLE or is_null
     except PySparkException as error:
         message, is_missing = str(error), error.getErrorClass() == "TABLE_OR_VIEW_NOT_FOUND"
     raise (NoSuchTable if is_missing else InputError)(f"{location}: cannot read {name}: {message.splitlines()[0]}")
+
+
+def _load_jdbc(reader: "DataFrameReader", url: str, name: str, settings: InputSettings) -> "DataFrame":
+    options = {"url": url, "dbtable": name, "fetchsize": "20000"}
+    if url.startswith("jdbc:postgresql:"):  # the JVM does not find a driver that --packages brought
+        options["driver"] = "org.postgresql.Driver"
+    secret = {"password": os.environ[PASSWORD_VARIABLE]} if PASSWORD_VARIABLE in os.environ else {}
+    frame = reader.format("jdbc").options(**options | settings.options | secret).load()
+    # Times are fetched as text, because JDBC reads one that has no zone in the JVM's zone.
+    times = [f"{_quoted(column)} string" for column, kind in frame.dtypes if kind == "timestamp"]
+    return reader.option("customSchema", ", ".join(times)).load() if times else frame
+
+
+def _quoted(column: str) -> str:
+    return "`" + column.replace("`", "``") + "`"
 
 
 def needed_columns(name: str, frame: "DataFrame", table: Table, settings: InputSettings) -> "DataFrame":
@@ -92,4 +106,4 @@ def needed_columns(name: str, frame: "DataFrame", table: Table, settings: InputS
         ]
     )
     matches = match_columns(name, table, to_arrow_schema(readable).empty_table(), settings)
-    return frame.select(*(f"`{match.header.replace('`', '``')}`" for match in matches))
+    return frame.select(*(_quoted(match.header) for match in matches))

@@ -44,7 +44,7 @@ def parse_times(values: pa.Array, reading: Reading) -> pa.Array:
 
 
 def _is_plausible(seconds: Array) -> Array:
-    return (seconds > EARLIEST) & (seconds < LATEST)
+    return np.asarray((seconds > EARLIEST) & (seconds < LATEST))
 
 
 def _wall_clock(instants: Array, zone: str) -> Array:

@@ -24,13 +24,19 @@ def blank_to_null(texts: pa.Array, blanks: pa.Array = NULLS) -> pa.Array:
 
 
 def parse_text(values: pa.Array, reading: Reading) -> pa.Array:
+    """Spellings that look the same, with combining accents or no-break spaces, become the same."""
+    texts = _as_typed(values).to_pandas().str.normalize("NFC").str.replace("\xa0", " ")
+    return pa.array(texts, pa.string())
+
+
+def _as_typed(values: pa.Array) -> pa.Array:
     return blank_to_null(values.cast(pa.string()), NUMBER_NULLS if pa.types.is_floating(values.type) else NULLS)
 
 
 def parse_ids(values: pa.Array, reading: Reading) -> pa.Array:
     if pa.types.is_floating(values.type):
         return _ids_from_floats(values, reading)
-    ids = parse_text(values, reading)
+    ids = _as_typed(values)
     unusual = ids.filter(pc.invert(pc.ascii_is_decimal(ids)))
     rounded = unusual.filter(pc.match_substring_regex(unusual, r"^\d([.,]\d+)?[Ee]\+\d\d$"))
     if len(rounded):

@@ -1,7 +1,6 @@
 """Run the backtest, then write tonight's lists and the product tables."""
 
 import math
-import operator
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
@@ -43,7 +42,8 @@ def main(run: Run) -> dict[str, Any]:
     pieces = math.ceil(run.profile.products / PRODUCTS_PER_TASK)
     tasks: list[Callable[[], Any]] = [partial(_recommend_part, run, plan, model, part) for part in parts]
     tasks += [partial(_write_similar, run, plan, piece, pieces) for piece in range(pieces)]
-    *users, annoy = run_tasks(spark, operator.call, [*tasks, partial(_save_annoy, run, plan)])
+    tasks.append(partial(_save_annoy, run, plan))
+    *users, annoy = run_tasks(spark, lambda task: task(), tasks)
     _write_best_sellers(run, plan)
     return {"model": model, "repeats": plan.repeats, "users": sum(users[: len(parts)]), "annoy": annoy}
 
@@ -92,8 +92,9 @@ def _recommend_part(run: Run, plan: Plan, model: str, part: tuple[int, str]) -> 
     everyone, written = recommender.cut.past(Histories.read(url)), defaultdict(list)
     for past in map(everyone.take, everyone.histories.blocks(recommender.block_size)):
         scored = _score(recommender, model, past)
-        written["recommendations"].append(writer.table(past, scored.top(k, boost)))
-        written["discoveries"].append(writer.table(past, scored.discoveries.top(k, boost)))
+        recommendations, discoveries = writer.tables(past, scored, k, boost)
+        written["recommendations"].append(recommendations)
+        written["discoveries"].append(discoveries)
         written["baskets"].append(basket_table(past.histories.user_id, scored, catalog))
     for name, blocks in written.items():
         storage.write_table(storage.part_url(run.table(name), number), pa.concat_tables(blocks))
