@@ -43,7 +43,7 @@ def test_run_shows_progress_and_results_and_nothing_from_spark(tmp_path):
         ),
         (instacart_tables(), ["--set", "recommend.k=0"], "setting recommend.k = '0'"),
         (instacart_tables(), ["--config", "missing.toml"], "missing.toml: cannot read the settings"),
-        ({"notes": "hello"}, [], "found neither transactions nor order_products"),
+        ({"products": "product_id\n1\n"}, [], "found neither transactions nor order_products"),
         ({"order_products": "order_id,product_id\n1,1\n"}, [], "layout needs orders"),
         ({"transactions": "user_id,colour,order_number\n1,red,1\n"}, [], "transactions.csv: no column for product_id"),
         ({"transactions": "user_id,product_id,ordered_at\n1,1,soon\n"}, [], "column ordered_at"),

@@ -27,7 +27,7 @@ def discover(location: str, settings: InputSettings) -> Inputs:
         if not storage.exists(location):
             raise InputError(f"{location}: no such file or folder")
         find = partial(_folder_files, location, settings)
-        if not storage.is_folder(location) or (_table_name(location) == "transactions" and not find("transactions")):
+        if not storage.is_folder(location) or _holds_only_transactions(location, settings):
             return Inputs(location=location, layout=TRANSACTIONS.name, tables={"transactions": _files(location)})
     find = cache(find)
     layout = _layout(location, find)
@@ -36,6 +36,14 @@ def discover(location: str, settings: InputSettings) -> Inputs:
             raise InputError(f"{location}: the {layout.name} layout needs {table.name}, and it is not there")
     tables = {table.name: find(table.name) for table in layout.tables if find(table.name)}
     return Inputs(location=location, layout=layout.name, tables=tables)
+
+
+def _holds_only_transactions(folder: str, settings: InputSettings) -> bool:
+    """Whether the folder is itself the table, as with daily exports, and not a set of named tables."""
+    entries = list(filter(_is_data, storage.children(folder)))
+    if settings.tables or not entries or TABLE_NAMES & set(map(_table_name, entries)):
+        return False
+    return _table_name(folder) == "transactions" or not any(map(storage.is_folder, entries))
 
 
 def _check_settings(settings: InputSettings) -> None:
@@ -53,7 +61,7 @@ def _layout(location: str, find: Finder) -> Layout:
     if not found:
         raise InputError(
             f"{location}: found neither transactions nor order_products in it. Point --input at the one file of "
-            "transactions, or name the table with input.tables.transactions=NAME (. for a folder of daily files)"
+            "transactions, or name the table with input.tables.transactions=NAME"
         )
     return found[0]
 
@@ -70,7 +78,7 @@ def _database_tables(location: str, settings: InputSettings, table: str) -> list
 
 def _folder_files(location: str, settings: InputSettings, table: str) -> list[InputFile]:
     if names := settings.tables.get(table):
-        entries = [location if name == "." else f"{location}/{name}" for name in names]
+        entries = [f"{location}/{name}" for name in names]
     else:
         entries = [entry for entry in storage.children(location) if _table_name(entry) == table and _is_data(entry)]
         stems = [_stem(entry) for entry in entries]
