@@ -124,7 +124,7 @@ def test_the_wide_side_memorises_a_cross_and_the_deep_side_learns_a_curve(tmp_pa
     cross[:10, 0] = np.arange(50, 60)  # seen once each
     curve, is_special = numeric[:, 0] * numeric[:, 1] > 0, cross[:, 0] == 7
     inputs = {"numeric": numeric, "crosses": cross, "categories": cross * 0, "lists": np.zeros(rows, np.int32)}
-    model = build_wide_deep(Shape(np.zeros(2), np.ones(2), 1, 64, 1, 4), base_logit=0)
+    model = build_wide_deep(Shape(np.zeros(2), np.ones(2), 1, 64, 1, 4, True, False), base_logit=0)
     model.compile(joint_optimizer(1000, 100), keras.losses.BinaryCrossentropy(from_logits=True), jit_compile=False)
     model.fit(inputs, (curve | is_special)[:, None] * 1.0, batch_size=100, epochs=5, verbose=0)
 

@@ -10,6 +10,7 @@ from annoy import AnnoyIndex
 from nextcart import pipeline
 from nextcart.commands.summary import describe_run
 from nextcart.errors import InputError
+from nextcart.settings import Settings
 from shops import instacart_tables, planted_shop, taste_of_product, taste_of_user
 
 
@@ -164,8 +165,11 @@ def test_a_published_run_holds_its_models_logs_and_manifest_and_no_scratch(plant
 
 
 def test_a_finished_run_refuses_to_change(planted):
+    before = Path(planted.folder, "manifest.json").read_bytes()
+    pipeline.run_night(planted)
     with pytest.raises(InputError, match="finished and never changes"):
-        pipeline.run_stage(planted, "recommend")
+        pipeline.begin(planted.manifest.inputs.location, planted.output, Settings(), None, planted.id)
+    assert Path(planted.folder, "manifest.json").read_bytes() == before
 
 
 def test_a_stage_refuses_to_run_before_its_turn(night):

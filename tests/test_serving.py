@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from nextcart.serving.baskets import basket_table, expected_f1
 from nextcart.serving.debias import rarity_boost
+from nextcart.serving.offer import Offer
 from nextcart.serving.scored import Scored
 from shops import catalog_of
 
@@ -29,7 +30,7 @@ def test_expected_f1_matches_going_through_every_outcome(chances):
 def test_a_basket_holds_likely_reorders_or_none_or_both():
     chances, is_repeat = np.array([0.9, 0.8, 0.05, 0.99, 0.02, 0.45]), np.array([1, 1, 1, 0, 1, 1], bool)
     scored = Scored(np.array([0, 4, 5, 6]), np.arange(6), chances, is_repeat)
-    rows = basket_table(pa.array(["sure", "unlikely", "torn"]), scored, catalog_of(6)).to_pylist()
+    rows = basket_table(pa.array(["sure", "unlikely", "torn"]), scored, catalog_of(6), Offer.everything(6)).to_pylist()
     expected = [("sure", "P000"), ("sure", "P001"), ("unlikely", None), ("torn", "P005"), ("torn", None)]
     assert [tuple(row.values()) for row in rows] == expected
 

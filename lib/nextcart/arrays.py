@@ -122,5 +122,13 @@ def mix(*keys: Array) -> Array:
     return state
 
 
+def buckets(hashes: list[Array], size: int) -> Array:
+    """Columns of hashes as rows of one table, each salted with its place. `size` is a power of two."""
+    rows = np.empty((len(hashes[0]), len(hashes)), np.int32)
+    for place, column in enumerate(hashes):
+        rows[:, place] = (column + np.uint64(7919 * place)) & np.uint64(size - 1)
+    return rows
+
+
 def to_lists(starts: Array, values: Array | pa.Array) -> pa.ListArray:
     return pa.ListArray.from_arrays(pa.array(starts, pa.int32()), values)

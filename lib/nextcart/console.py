@@ -1,20 +1,31 @@
 """Keeping the terminal for nextcart's own words."""
 
+import json
 import logging
 import os
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 
-from nextcart.errors import InputError, SetupError
+from nextcart.errors import EXIT_STATUS
 
 log = logging.getLogger("nextcart")
 
 
+class JsonFormatter(logging.Formatter):
+    """A line of JSON per entry, under the field names that Cloud Logging reads."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.fromtimestamp(record.created, UTC).isoformat()
+        entry = {"severity": record.levelname, "time": time, "message": super().format(record)}
+        return json.dumps(entry | getattr(record, "facts", {}))
+
+
 @contextmanager
-def progress(quiet: bool, own_log: bool = True) -> Iterator[None]:
+def progress(quiet: bool, own_log: bool = True, as_json: bool = False) -> Iterator[None]:
     """Show nextcart's log on standard error. If `quiet`, hide everything else until the block ends.
 
     Spark's JVM and TensorFlow's C++ code write to the file descriptors, so those are what is redirected.
@@ -22,6 +33,7 @@ def progress(quiet: bool, own_log: bool = True) -> Iterator[None]:
     """
     with open(os.dup(2), "w", errors="replace") as terminal:
         handler = logging.StreamHandler(terminal)
+        handler.setFormatter(JsonFormatter() if as_json else None)
         log.addHandler(handler)
         log.setLevel(logging.INFO if own_log else logging.WARNING)
         log.propagate = False
@@ -45,7 +57,7 @@ def _diverted() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        keep = not isinstance(error, InputError | SetupError)
+        keep = not isinstance(error, tuple(EXIT_STATUS))
         if keep:
             error.add_note(f"Spark's and TensorFlow's output is in {name}")
         raise

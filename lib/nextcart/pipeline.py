@@ -6,13 +6,20 @@ import importlib.metadata
 import time
 from dataclasses import dataclass
 from datetime import date, datetime
+from operator import attrgetter
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from nextcart import storage
 from nextcart.console import log
 from nextcart.errors import InputError
+from nextcart.locks import lock
+from nextcart.publishing.ledger import Ledger
+from nextcart.publishing.release import release_night
+from nextcart.publishing.retention import remove_abandoned
 from nextcart.runs import Manifest, Run, StageRecord, new_run_id, run_folder
-from nextcart.settings import Settings
+from nextcart.settings import Settings, known_settings
+from nextcart.sources.databases import is_database
 from nextcart.sources.discover import discover
 
 
@@ -21,61 +28,81 @@ class Stage:
     name: str
     """Also its module in `nextcart.stages` and its file in jobs/."""
     purpose: str
+    reads: tuple[str, ...]
+    """How the names begin of the settings that first bear on the backtest here. It also reads earlier stages' files."""
     writes: tuple[str, ...]
-    """Within the run's folder. A stage reads the manifest and what earlier stages wrote."""
+    """Within the run's folder."""
+    trains: bool = False
+    """It has nothing to do in a shop too small to train on, or on a night that reuses the models."""
 
+
+LIST_TABLES = ("recommendations", "discoveries", "baskets", "best_sellers", "similar_products")
 
 STAGES = (
-    Stage("prepare", "read, validate and join the orders", ("data", "tables/rejected", "work/staged")),
+    Stage(
+        "prepare",
+        "read, validate and join the orders",
+        ("seed", "input", "rules"),
+        ("data", "tables/rejected", "work/staged"),
+    ),
     Stage(
         "features",
         "product statistics, ALS and neighbours",
-        ("models/plan.json", "work/partial", "work/shelves", "work/fitted", "work/sequences"),
+        ("als", "candidate_model", "retrieval", "ranker.max_", "backtest", "recommend.k", "recommend.repeats"),
+        ("models", "work/partial", "work/shelves", "work/fitted", "work/sequences"),
     ),
     Stage(
         "train_candidates",
         "train the candidate model",
-        ("models/candidate_model", "tensorboard/candidate_model", "work/candidate_models"),
+        ("train",),
+        ("models/candidate_model", "models/earlier", "tensorboard/candidate_model", "work/candidate_models"),
+        trains=True,
     ),
-    Stage("examples", "candidates and features at earlier cuts", ("work/examples",)),
-    Stage("train_ranker", "train the Wide & Deep ranker", ("models/ranker.keras", "tensorboard/ranker")),
+    Stage("examples", "candidates and features at earlier cuts", ("ranker.split",), ("work/examples",), trains=True),
+    Stage(
+        "train_ranker",
+        "train the Wide & Deep ranker",
+        ("ranker",),
+        ("models/ranker.keras", "tensorboard/ranker"),
+        trains=True,
+    ),
     Stage(
         "recommend",
         "backtest and tonight's lists",
+        ("recommend", "similar"),
         (
-            *(
-                f"tables/{name}"
-                for name in ("recommendations", "discoveries", "baskets", "best_sellers", "similar_products")
-            ),
-            *("tables/metrics", "tables/user_metrics", "models/similar_products", "work/backtest", "work/segments"),
+            *(f"tables/{name}" for name in (*LIST_TABLES, "metrics", "user_metrics")),
+            *("models/similar_products", "work/backtest", "work/segments"),
         ),
     ),
-    Stage("publish", "move the pointer", ()),
+    Stage(
+        "publish",
+        "quality gate, report, warehouses and the pointer",
+        ("gate", "retention", "warehouse"),
+        ("report.html", "tables/realised_metrics", "data/watched.parquet", "work/realised"),
+    ),
 )
 
 
 def begin(location: str, output: str, settings: Settings, run_date: date | None, run_id: str | None) -> Run:
-    """Freeze the run date, the settings and the list of input files. No stage looks at anything else."""
-    run_date = run_date or datetime.now(ZoneInfo(settings.input.timezone)).date()
-    run_id = run_id or new_run_id(run_date)
+    """Freeze the run date, the settings and the list of input files. No stage looks at anything else.
+
+    If an earlier attempt froze the very same and was not published, that one is taken up again.
+    """
     if storage.exists(output) and not storage.is_folder(output):
         raise InputError(f"--output {output} is a file; name a folder")
-    if storage.exists(f"{run_folder(output, run_id)}/manifest.json"):
-        _refuse_finished(Run.open(output, run_id))
-    inputs = discover(location, settings.input)
-    manifest = Manifest(
-        nextcart_version=importlib.metadata.version("nextcart"),
-        run_id=run_id,
-        run_date=run_date,
-        settings=settings,
-        inputs=inputs,
-        input_fingerprint=hashlib.sha256(inputs.model_dump_json().encode()).hexdigest(),
-    )
-    run = Run(output, manifest)
+    run = Run(output, _describe(location, output, settings, run_date, run_id))
     try:
-        run.save()
+        remove_abandoned(output)
+        if attempt := _earlier_attempt(run, is_named=bool(run_id)):
+            log.info("resuming run %s", attempt.id)
+            return attempt
+        with lock(output, f"run-{run.id}"):
+            _discard(run, STAGES if run_id else ())
     except OSError as error:
-        raise InputError(f"--output {output}: cannot write there: {error}") from None
+        if isinstance(error, PermissionError | NotADirectoryError | FileNotFoundError):
+            raise InputError(f"--output {output}: cannot write there: {error}") from None
+        raise
     return run
 
 
@@ -85,26 +112,91 @@ def run_night(run: Run) -> None:
 
 
 def run_stage(run: Run, name: str) -> None:
-    """Run one stage. Running it again discards what it and every later stage wrote."""
+    """Run one stage, unless it has finished. `publish` ends by releasing the run, or raises Refused."""
     index = [stage.name for stage in STAGES].index(name)
-    stage, records = STAGES[index], run.manifest.stages
-    if name == "publish" and name in records:  # a retry after a kill between the manifest and the pointer
-        run.publish()
-        return
-    _refuse_finished(run)
-    if missing := [earlier.name for earlier in STAGES[:index] if earlier.name not in records]:
-        raise InputError(f"run {run.manifest.run_id} has not finished {missing[0]}, which comes before {name}")
-    _discard(run, STAGES[index:])
-
-    log.info("[%d/%d] %s: %s", index + 1, len(STAGES), name, stage.purpose)
-    started = time.monotonic()
-    facts = importlib.import_module(f"nextcart.stages.{name}").main(run)
-    records[name] = StageRecord(seconds=round(time.monotonic() - started, 1), facts=facts)
-    run.manifest.training_device = facts.get("device", run.manifest.training_device)
-    run.save()
+    facts = {"run_id": run.id, "stage": name}
+    with lock(run.output, f"run-{run.id}"):
+        run.manifest = Run.open(run.output, run.id).manifest  # another process may have got further
+        is_done = name in run.manifest.stages
+        purpose = "already done" if is_done else STAGES[index].purpose
+        log.info("[%d/%d] %s: %s", index + 1, len(STAGES), name, purpose, extra={"facts": facts})
+        if not is_done:
+            seconds = _execute(run, index)
+            log.info("      done in %.1f s", seconds, extra={"facts": facts | {"seconds": seconds}})
     if name == "publish":
-        run.publish()
-    log.info("      done in %.1f s", records[name].seconds)
+        release_night(run)
+
+
+def first_affected(before: Settings, after: Settings) -> int:
+    """The number of the first stage that a change of settings bears on."""
+    changed = [name for name, _ in known_settings() if attrgetter(name)(before) != attrgetter(name)(after)]
+    stages = (index for index, stage in enumerate(STAGES) if any(name.startswith(stage.reads) for name in changed))
+    return next(stages, len(STAGES))
+
+
+def change_settings(run: Run, settings: Settings) -> None:
+    """Give an unfinished run other settings, and undo the stages that they bear on."""
+    first, run.manifest.settings = first_affected(run.settings, settings), settings
+    _discard(run, STAGES[first:])
+
+
+def _describe(location: str, output: str, settings: Settings, run_date: date | None, run_id: str | None) -> Manifest:
+    if is_database(location):  # listing its tables starts Spark, which cannot take on connectors later
+        importlib.import_module("nextcart.spark").session([location, output, *settings.warehouse.sinks])
+    run_date = run_date or datetime.now(ZoneInfo(settings.input.timezone)).date()
+    inputs = discover(location, settings.input)
+    return Manifest(
+        nextcart_version=importlib.metadata.version("nextcart"),
+        run_id=run_id or new_run_id(run_date),
+        run_date=run_date,
+        settings=settings,
+        inputs=inputs,
+        input_fingerprint=hashlib.sha256(inputs.model_dump_json().encode()).hexdigest(),
+        code_fingerprint=_code_fingerprint(),
+    )
+
+
+def _code_fingerprint() -> str:
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.rglob("*.py"))))).hexdigest()
+
+
+def _earlier_attempt(wanted: Run, is_named: bool) -> Run | None:
+    def is_same(run: Run) -> bool:
+        frozen = {"run_date", "settings", "input_fingerprint", "code_fingerprint"}
+        can_tell = not is_database(run.manifest.inputs.location)  # a table's name says nothing of its rows
+        return can_tell and run.manifest.model_dump(include=frozen) == wanted.manifest.model_dump(include=frozen)
+
+    if not is_named:
+        ledger = Ledger.read(wanted.output)
+        attempts = [run for run in Run.all(wanted.output) if ledger.status(run) in ("unfinished", "pending")]
+        return next((run for run in reversed(attempts) if is_same(run) and not run.manifest.amends), None)
+    if not storage.exists(f"{run_folder(wanted.output, wanted.id)}/manifest.json"):
+        if storage.children(wanted.folder):
+            raise InputError(f"{wanted.folder} holds files and is not a run; choose another --run-id")
+        return None
+    run = Run.open(wanted.output, wanted.id)
+    if run.is_finished and not is_same(run):
+        raise InputError(f"run {run.id} is finished and never changes; choose another --run-id")
+    return run if is_same(run) else None
+
+
+def _execute(run: Run, index: int) -> float:
+    stage, records = STAGES[index], run.manifest.stages
+    if missing := [earlier.name for earlier in STAGES[:index] if earlier.name not in records]:
+        raise InputError(f"run {run.id} has not finished {missing[0]}, which comes before {stage.name}")
+    if run.manifest.code_fingerprint != _code_fingerprint():
+        raise InputError(f"run {run.id} was begun by another build of nextcart; start again from prepare")
+    started, facts = time.monotonic(), {}
+    if not stage.trains or records["features"].facts["trains"]:
+        _discard(run, (stage,))
+        facts = importlib.import_module(f"nextcart.stages.{stage.name}").main(run)
+    records[stage.name] = StageRecord(seconds=round(time.monotonic() - started, 1), facts=facts)
+    run.manifest.training_device = facts.get("device", run.manifest.training_device)
+    if stage is STAGES[-1]:
+        run.seal()
+    else:
+        run.save()
+    return records[stage.name].seconds
 
 
 def _discard(run: Run, stages: tuple[Stage, ...]) -> None:
@@ -114,8 +206,3 @@ def _discard(run: Run, stages: tuple[Stage, ...]) -> None:
     for stage in stages:
         for path in stage.writes:
             storage.remove(f"{run.folder}/{path}")
-
-
-def _refuse_finished(run: Run) -> None:
-    if "publish" in run.manifest.stages:
-        raise InputError(f"run {run.manifest.run_id} is finished and never changes; choose another --run-id")

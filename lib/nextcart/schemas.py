@@ -26,3 +26,20 @@ METRICS = pa.schema(
     | dict.fromkeys(("value", "low", "high"), pa.float64())
     | {"users": pa.int64()}
 )
+USER_METRICS = pa.schema(
+    {"user_id": pa.string(), "model": pa.string(), "k": pa.int32()}
+    | dict.fromkeys(("dcg", "idcg", "ndcg", "recall", "precision", "hit_rate", "map"), pa.float64())
+)
+REALISED_METRICS = pa.schema([("list_run_id", pa.string()), ("list_date", pa.date32()), *METRICS])
+
+WAREHOUSED = {
+    "recommendations": LISTS,
+    "discoveries": LISTS,
+    "baskets": BASKETS,
+    "similar_products": SIMILAR_PRODUCTS,
+    "best_sellers": BEST_SELLERS,
+    "metrics": METRICS,
+    "user_metrics": USER_METRICS,
+    "realised_metrics": REALISED_METRICS,
+}
+"""All but `rejected`, which holds raw input."""

@@ -1,6 +1,7 @@
 """Every setting, with its one default and its meaning."""
 
 import difflib
+import json
 import re
 import time
 import tomllib
@@ -16,13 +17,20 @@ from nextcart.errors import InputError
 
 
 def _split_commas(value: object) -> object:
+    """Names that hold a comma can be given as a JSON list."""
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        return json.loads(value)
     return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
 
 
 SECRET = re.compile(r"(password|pwd|secret|token|credentials)\s*=|//[^/@?]*:[^/@?]*@|:[^:/@]+/[^/@]+@", re.IGNORECASE)
 """A password in an option or a connection string."""
+SINK = re.compile(r"catalog:\w+|iceberg:\w+(\.\w+)+|jdbc:postgresql:.+|bigquery:[\w:.-]+\.\w+", re.ASCII)
 
 ExtraSource = Literal["bought_together", "bought_next", "regression", "content", "item2vec"]
+Embedding = Literal["als", "item2vec", "candidate_model", "content"]
+Split = Literal["none", "reorder", "order_number", "per_user"]
+Sides = Literal["both", "wide", "deep"]
 Names = Annotated[list[str], BeforeValidator(_split_commas)]
 
 
@@ -34,7 +42,7 @@ class InputSettings(Section):
     columns: dict[str, str] = {}
     """Your name for one of nextcart's columns, as `input.columns.user_id = "client"`. Empty: ignore it."""
     tables: dict[str, Names] = {}
-    """Your name for a table, as `input.tables.transactions = "order_lines"`. Several are read as one."""
+    """Your name or path for a table, as `input.tables.transactions = "order_lines"`. Several are read as one."""
     header: dict[str, Names] = {}
     """Column names for files that have no header, as `input.header.users = "user_id,age"`."""
     encoding: str = "utf-8"
@@ -134,6 +142,19 @@ class RankerSettings(Section):
     """The most earlier cuts to draw training rows from."""
     epochs: int = Field(default=2, ge=1)
     """The most passes over the rows. Small shops get more, and training stops early when validation worsens."""
+    sides: Sides = "both"
+    """The halves of Wide & Deep to use: `both`, `wide` or `deep`."""
+    deep_optimizer: Literal["adamw", "adagrad"] = "adamw"
+    """`adamw`, or `adagrad` as in the paper."""
+    split: Split = "none"
+    """How to split a history into liked and disliked lines: `none`, `reorder`, `order_number` or `per_user`."""
+
+
+class TrainSettings(Section):
+    device: Literal["auto", "gpu", "cpu"] = "auto"
+    """`auto` takes a GPU if there is one. With `gpu`, a missing GPU is an error."""
+    reuse_days: int = Field(default=0, ge=0)
+    """Reuse the published run's models while they are younger than this many days. 0 trains every night."""
 
 
 class BacktestSettings(Section):
@@ -141,6 +162,8 @@ class BacktestSettings(Section):
     """The share of users whose next order is held out."""
     max_users: int = Field(default=10_000, ge=1)
     """About the most users to hold out."""
+    seed: int = Field(default=0, ge=0)
+    """Chooses them. It stands apart from `seed`, so that runs with different seeds can be compared."""
 
 
 class RecommendSettings(Section):
@@ -150,18 +173,74 @@ class RecommendSettings(Section):
     """Whether to recommend what a user already bought. `auto` says no if under 1% of lines are reorders."""
     debias: float = Field(default=0.0, ge=0, le=5)
     """How far to favour rare products over popular ones. 0 is off, and 1 the recommended strength."""
+    best_sellers_by: Literal["sales", "rating"] = "sales"
+    """What ranks the lists for users with no history: `sales`, or the shrunk mean `rating`."""
+
+
+class SimilarSettings(Section):
+    vectors: Embedding = "als"
+    """What makes products similar: `als`, `item2vec`, `candidate_model` or `content`."""
+    index: Literal["auto", "exact", "annoy", "hnsw", "ivfpq"] = "auto"
+    """How to search: `exact`, `annoy`, `hnsw` or `ivfpq`. `auto` is exact while that is cheap, and then `hnsw`."""
+
+
+class RulesSettings(Section):
+    blocked_aisles: Names = []
+    """Aisles whose products appear in no table."""
+    blocked_departments: Names = []
+    """Departments whose products appear in no table."""
+    max_per_aisle: int = Field(default=0, ge=0)
+    """The most products from one aisle in any list. 0 is no limit."""
+
+
+class GateSettings(Section):
+    max_volume_drop: float = Field(default=0.2, gt=0, le=1)
+    """Refuse a run whose users, orders or lines fell by more than this share since the published one."""
+    max_accuracy_drop: float = Field(default=0.2, gt=0, le=1)
+    """Refuse a run whose nDCG@10 fell measurably, and by more than this share."""
+    stall_days: Literal["auto"] | int = "auto"
+    """How many days an advancing feed may bring no newer order. `auto` allows the shop's usual gaps."""
+    min_last_day: float = Field(default=0.3, ge=0, le=1)
+    """Refuse an advancing feed whose last day has under this share of that weekday's usual orders."""
+
+
+class RetentionSettings(Section):
+    runs: int = Field(default=14, ge=1)
+    """How many runs to keep, newest run date first. As many refused ones are kept, and always the published one."""
+
+
+class WarehouseSettings(Section):
+    sinks: Names = []
+    """Where to load the tables: `catalog:DB`, `iceberg:CATALOG.DB`, `jdbc:postgresql:...` or `bigquery:PROJECT.DS`."""
+    prefix: str = Field(default="nextcart_", pattern=r"^([a-z_][a-z0-9_]{0,29})?$")
+    """Stands before the name of each table and view."""
+
+    @field_validator("sinks")
+    @classmethod
+    def _known_sinks(cls, sinks: list[str]) -> list[str]:
+        if not all(map(SINK.fullmatch, sinks)):
+            raise ValueError(
+                "use catalog:DB, iceberg:CATALOG.DB, jdbc:postgresql://HOST/DB or bigquery:PROJECT.DATASET"
+            )
+        return sinks
 
 
 class Settings(Section):
     seed: int = Field(default=0, ge=0, lt=2**31)
-    """Seeds every sample, split and model."""
+    """Seeds every sample and model."""
     input: InputSettings = InputSettings()
     als: AlsSettings = AlsSettings()
     candidate_model: CandidateModelSettings = CandidateModelSettings()
     retrieval: RetrievalSettings = RetrievalSettings()
     ranker: RankerSettings = RankerSettings()
     backtest: BacktestSettings = BacktestSettings()
+    train: TrainSettings = TrainSettings()
     recommend: RecommendSettings = RecommendSettings()
+    similar: SimilarSettings = SimilarSettings()
+    rules: RulesSettings = RulesSettings()
+    gate: GateSettings = GateSettings()
+    retention: RetentionSettings = RetentionSettings()
+    warehouse: WarehouseSettings = WarehouseSettings()
 
 
 def known_settings(section: type[Section] = Settings, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
@@ -221,7 +300,7 @@ def _nest(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
         mapping = next((name for name in mappings if key.startswith(f"{name}.")), None)
         if key in mappings:
             raise InputError(f"setting {key} needs a name after it, as in {key}.NAME=VALUE")
-        if mapping == "input.options" and SECRET.search(f"{key}={value}"):
+        if (mapping == "input.options" or key == "warehouse.sinks") and SECRET.search(f"{key}={value}"):
             raise InputError(f"setting {key} looks secret, and settings are stored with the run; see docs/sources.md")
         if not mapping and key not in known:
             raise InputError(f"unknown setting {key}; the nearest known one is {nearest(key, list(known))}")

@@ -10,9 +10,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import pyarrow as pa
+import pyspark
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 
+from nextcart.connectors import settings_for
 from nextcart.errors import InputError, SetupError
 
 Item = TypeVar("Item")
@@ -45,8 +47,9 @@ SQL_SETTINGS = {
 }
 
 
-def session(local_settings: Mapping[str, str] | None = None) -> SparkSession:
-    spark = SparkSession.getActiveSession() or _start(local_settings or {})
+def session(locations: Sequence[str] = ()) -> SparkSession:
+    """The running Spark, or a new one with the connectors for these inputs, outputs and sinks."""
+    spark = SparkSession.getActiveSession() or _start(settings_for(locations))
     for name, value in SQL_SETTINGS.items():
         spark.conf.set(name, value)
     return spark
@@ -69,13 +72,18 @@ def _check_java() -> None:
     """Without Java, Spark only says that its gateway exited. On Java 21 it starts, and then fails in Arrow."""
     java = f"{os.environ['JAVA_HOME']}/bin/java" if os.environ.get("JAVA_HOME") else "java"
     banner = shutil.which(java) and subprocess.run([java, "-version"], capture_output=True, text=True).stderr
-    if not re.search(r'version "(1\.8|11|17)\b', banner or ""):
-        raise SetupError("Spark 3.5 needs Java 17, 11 or 8. Install one, and point JAVA_HOME at it")
+    usable = ("17", "11", "1.8") if pyspark.__version__.startswith("3.") else ("17", "21")
+    if not re.search(rf'version "({"|".join(usable)})\b', banner or ""):
+        raise SetupError(f"this Spark needs Java {' or '.join(usable)}. Install one, and point JAVA_HOME at it")
 
 
 def literal_path(url: str) -> str:
     """Spark reads a path as a glob pattern."""
     return re.sub(r"([\[\]{}*?\\])", r"\\\1", url)
+
+
+def read_parquet(spark: SparkSession, url: str, schema: pa.Schema) -> DataFrame:
+    return spark.read.schema(from_arrow_schema(schema)).parquet(literal_path(url))
 
 
 def frame_from_tasks(

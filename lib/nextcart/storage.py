@@ -5,9 +5,11 @@ A file that this module writes appears whole or not at all, so a task may be ret
 
 import io
 import os
+import re
+import tempfile
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,6 +19,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from nextcart.errors import InputError
+
 
 def is_local(url: str) -> bool:
     return "://" not in url
@@ -25,13 +29,17 @@ def is_local(url: str) -> bool:
 def absolute(url: str) -> str:
     """The form of a user's path that means the same in every process."""
     url = url.removeprefix("file://")
-    return os.path.abspath(os.path.expanduser(url)) if is_local(url) else url.rstrip("/")
+    if is_local(url):
+        return os.path.abspath(os.path.expanduser(url))
+    if re.search(r"[*?\[\]#]", url):
+        raise InputError(f"{url}: object stores read * ? [ ] and # as patterns; name a folder or file without them")
+    return url.rstrip("/")
 
 
 def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
     if is_local(url):
         return fsspec.filesystem("file"), url
-    filesystem, path = fsspec.url_to_fs(url)
+    filesystem, path = fsspec.url_to_fs(url, use_listings_cache=False)  # other processes write too
     return filesystem, path
 
 
@@ -59,17 +67,54 @@ def size(url: str) -> int:
 def children(url: str) -> list[str]:
     """What a folder holds, in name order, without hidden files and markers such as `_SUCCESS`."""
     filesystem, path = locate(url)
-    filesystem.invalidate_cache(path)
     if not filesystem.isdir(path):
         return []
-    names = (entry.rstrip("/").rpartition("/")[2] for entry in filesystem.ls(path, detail=False))
-    return [f"{url}/{name}" for name in sorted(names) if not name.startswith((".", "_"))]
+    # Hadoop marks a folder in an object store with an empty object of the folder's own name.
+    entries = {entry.rstrip("/") for entry in filesystem.ls(path, detail=False)} - {path}
+    return [f"{url}/{name}" for name in sorted(map(name_of, entries)) if not name.startswith((".", "_"))]
+
+
+def name_of(url: str) -> str:
+    return url.rpartition("/")[2]
+
+
+def sizes(url: str) -> dict[str, int]:
+    """Every file below a folder, by its path from there."""
+    filesystem, path = locate(url)
+    found = filesystem.find(path, detail=True)
+    return {
+        name[len(path) + 1 :]: int(facts["size"])
+        for name, facts in sorted(found.items())
+        if facts["type"] == "file" and not name.endswith("/")
+    }
 
 
 def remove(url: str) -> None:
     filesystem, path = locate(url)
     if filesystem.exists(path):
         filesystem.rm(path, recursive=True)
+
+
+def remove_empty_folders(url: str) -> None:
+    if is_local(url):
+        for folder, _, _ in os.walk(url, topdown=False):
+            with suppress(OSError):
+                os.rmdir(folder)
+    elif not sizes(url):
+        remove(url)
+
+
+def flush(url: str) -> None:
+    """Make a local file survive a power cut. Object stores do that by themselves."""
+    if is_local(url):
+        with open(url, "rb") as file:
+            os.fsync(file.fileno())
+
+
+def copy(source: str, target: str) -> None:
+    """A file, or a folder with all that it holds."""
+    for name in [f"/{name}" for name in sizes(source)] if is_folder(source) else [""]:
+        write_bytes(target + name, read_bytes(source + name))
 
 
 def reading(url: str, compression: str | None = None) -> IO[bytes]:
@@ -80,20 +125,23 @@ def reading(url: str, compression: str | None = None) -> IO[bytes]:
 
 @contextmanager
 def writing(url: str) -> Iterator[IO[bytes]]:
-    """Write under a hidden name and rename at the end, so that a failure leaves the old file as it was."""
-    filesystem, path = locate(url)
-    folder, name = os.path.split(path)
-    draft = os.path.join(folder, f".{name}.{uuid.uuid4().hex}")
-    if is_local(url):
-        Path(folder).mkdir(parents=True, exist_ok=True)
+    """The file takes its name only at the end, so that a failure leaves the old one as it was."""
+    if not is_local(url):
+        filesystem, path = locate(url)
+        with tempfile.NamedTemporaryFile() as spool:
+            with open(spool.name, "wb") as file:
+                yield file
+            filesystem.put_file(spool.name, path)
+        return
+    target = Path(url)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
     try:
-        with filesystem.open(draft, "wb") as file:
+        with draft.open("wb") as file:
             yield file
-        filesystem.mv(draft, path)
-    except BaseException:
-        if filesystem.exists(draft):
-            filesystem.rm_file(draft)
-        raise
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def read_bytes(url: str) -> bytes:
@@ -106,13 +154,12 @@ def write_bytes(url: str, data: bytes) -> None:
         file.write(data)
 
 
-def upload(local: Path, url: str) -> None:
-    """Copy a local file, or a folder with all that it holds."""
-    if local.is_dir():
-        for child in local.iterdir():
-            upload(child, f"{url}/{child.name}")
-    else:
-        write_bytes(url, local.read_bytes())
+def write_durably(url: str, text: str) -> None:
+    """For the small files that say what state everything else is in."""
+    with writing(url) as file:
+        file.write(text.encode())
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def read_table(url: str, columns: Sequence[str] | None = None, **options: Any) -> pa.Table:
@@ -132,6 +179,14 @@ def row_count(url: str) -> int:
 def write_table(url: str, table: pa.Table, **options: Any) -> None:
     with writing(url) as file:
         pq.write_table(table, file, **options)
+
+
+def write_as_one(file: IO[bytes], parts: Iterator[pa.Table]) -> None:
+    first = next(parts)
+    with pq.ParquetWriter(file, first.schema) as writer:
+        writer.write_table(first)
+        for part in parts:
+            writer.write_table(part.cast(first.schema))
 
 
 def part_url(folder: str, number: int) -> str:

@@ -12,7 +12,8 @@ import pyarrow as pa
 import pytest
 import reading
 from nextcart.runs import Run
-from nextcart.sources.databases import CONNECTORS, PASSWORD_VARIABLE
+from nextcart.connectors import CONNECTORS
+from nextcart.sources.databases import PASSWORD_VARIABLE
 from servers import PASSWORD, bigquery, postgresql
 from shops import instacart_tables
 
@@ -68,7 +69,7 @@ def assert_same(folder, from_files):
 
 
 def test_a_hive_catalog(tmp_path, from_files):
-    lines = ["from nextcart.spark import session", f"spark = session({CONNECTORS['catalog:']!r})"]
+    lines = ["from nextcart.spark import session", "spark = session(['catalog:'])"]
     for layout in LAYOUTS:
         lines.append(f"spark.sql('create database {layout}')")
         for name, frame in frames(layout):

@@ -1,1 +1,1 @@
-"""The commands that inspect an input or a published run."""
+"""What each command does, and what it prints."""

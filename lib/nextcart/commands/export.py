@@ -7,7 +7,6 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import pyarrow.parquet as pq
 
 from nextcart import storage
 from nextcart.errors import InputError
@@ -19,16 +18,13 @@ FORMULA, NEGATIVE_NUMBER = r"^[=+\-@\t\r]", r"^-\d+(\.\d+)?$"
 
 def export(run: Run, table: str, target: str, kaggle: bool = False) -> int:
     """Returns the number of rows."""
-    tables = run.manifest.stages["publish"].facts["rows"]
-    if table not in tables:
-        raise InputError(f"there is no table {table}; the published run has {', '.join(tables)}")
-    write = {"parquet": _write_parquet, "csv": _write_csv}.get(target.rpartition(".")[2].lower())
+    folder = run.finished_table(table)
+    write = {"parquet": storage.write_as_one, "csv": _write_csv}.get(target.rpartition(".")[2].lower())
     if not write:
         raise InputError(f"--to {target}: the name must end in .parquet or .csv")
-    if storage.absolute(target).startswith(f"{run.output}/runs/") or storage.is_folder(target):
-        raise InputError(f"--to {target}: name a file outside {run.output}/runs")
-    parts: Iterator[pa.Table] = map(storage.read_table, storage.children(run.table(table)))
-    rows = int(tables[table])
+    url = run.outside(target)
+    parts: Iterator[pa.Table] = map(storage.read_table, storage.children(folder))
+    rows = run.row_counts[table]
     if kaggle:
         if table != "baskets" or write is not _write_csv or not run.profile.upcoming_orders:
             raise InputError("--format kaggle needs the baskets table, a .csv file, and an input with upcoming orders")
@@ -40,7 +36,7 @@ def export(run: Run, table: str, target: str, kaggle: bool = False) -> int:
     elif write is _write_csv:
         parts = _with_names(parts, storage.read_table(run.catalog, ["product_id", "product_name"]))
     try:
-        with storage.writing(storage.absolute(target)) as file:
+        with storage.writing(url) as file:
             write(file, parts)
     except (PermissionError, NotADirectoryError, FileExistsError) as error:
         raise InputError(f"--to {target}: cannot write there: {error}") from None
@@ -68,14 +64,6 @@ def _submission(baskets: pa.Table, histories_url: str) -> pa.Table:
 def _write_submission(file: IO[bytes], parts: Iterator[pa.Table]) -> None:
     for number, part in enumerate(parts):
         file.write(_defused(part).to_pandas().to_csv(index=False, header=not number).encode())
-
-
-def _write_parquet(file: IO[bytes], parts: Iterator[pa.Table]) -> None:
-    first = next(parts)
-    with pq.ParquetWriter(file, first.schema) as writer:
-        writer.write_table(first)
-        for part in parts:
-            writer.write_table(part.cast(first.schema))
 
 
 def _write_csv(file: IO[bytes], parts: Iterator[pa.Table]) -> None:

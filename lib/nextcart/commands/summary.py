@@ -1,7 +1,7 @@
 """What the terminal says of an input and of a finished run."""
 
 from nextcart import storage
-from nextcart.runs import Profile, Run
+from nextcart.runs import Profile, Run, published_id
 from nextcart.sources.tables import ATTRIBUTE, VECTOR
 
 HEADLINE_DEPTH = 10
@@ -22,6 +22,10 @@ def describe_input(profile: Profile) -> str:
         lines.append(f"  {profile.upcoming_orders:,} users have an upcoming order whose time is known")
     if profile.rows_after_run_date:
         lines.append(f"  {profile.rows_after_run_date:,} rows on or after the run date are left out")
+    if profile.users_without_orders:
+        lines.append(f"  {profile.users_without_orders:,} more users are listed, with no orders")
+    if profile.users_opted_out:
+        lines.append(f"  {profile.users_opted_out:,} users have opted out, and are left out")
     if profile.rejected:
         lines.append(f"  {profile.rejected:,} of {sum(profile.rows_read.values()):,} rows are rejected:")
         lines += [f"    {count:>11,}  {reason}" for reason, count in profile.rejected_by_reason.items()]
@@ -44,8 +48,10 @@ def describe_run(run: Run) -> str:
         )
     if not facts["repeats"]:
         sections.append("The lists leave out what each user already has; recommend.repeats=true brings it back.")
-    tables = ", ".join(run.manifest.stages["publish"].facts["rows"])
-    sections.append(f"Published lists for {facts['users']:,} users in {run.table()}\n  {tables}")
+    tables = ", ".join(run.row_counts)
+    users = run.profile.users + run.profile.users_without_orders
+    verb = "Published lists" if published_id(run.output) == run.id else "Kept, and left the pointer alone: lists"
+    sections.append(f"{verb} for {users:,} users in {run.table()}\n  {tables}\nReport: {run.report}")
     return "\n" + "\n\n".join(sections)
 
 

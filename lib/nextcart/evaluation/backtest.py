@@ -27,6 +27,7 @@ SCHEMA = pa.schema(
         "slice": pa.string(),
         "history": pa.string(),
         "recommended": pa.list_(pa.int32()),
+        "chances": pa.list_(pa.float32()),
         "truth": pa.list_(pa.int32()),
         "truth_sales": pa.list_(pa.int32()),
     }
@@ -37,16 +38,21 @@ def backtest_rows(recommender: Recommender, histories: Histories) -> pa.Table:
     """The `new` slice judges the discoveries, and the `repeat` slice the reorders, each against its own truth."""
     users, tables = recommender.plan.backtest_users(histories), [SCHEMA.empty_table()]
     for block in users.blocks(recommender.block_size):
-        past, following = recommender.plan.split(users.take(block), recommender.cut)
-        is_repeat = past.pairs.find(following.line_user, following.product) < len(past.pairs)
-        truth = Scored(following.line_starts, following.product, recommender.shelf.lines[following.product], is_repeat)
+        past, truth = past_and_truth(recommender, users.take(block))
         boost = rarity_boost(recommender.shelf.lines, recommender.run.settings.recommend.debias)
         for model, scored in _models(recommender, past):
             is_final = model == "nextcart"
             for name, (lists, true) in _slices(scored, truth, recommender.plan.repeats).items():
                 ranked = lists if model.startswith(CANDIDATES) else lists.top(max(DEPTHS), boost if is_final else None)
-                tables.append(_rows(past, model, name, ranked, true))
+                tables.append(list_rows(past, model, name, ranked, true))
     return pa.concat_tables(tables)
+
+
+def past_and_truth(recommender: Recommender, users: Histories) -> tuple[Past, Scored]:
+    """The truth's score is each product's sales before the cut."""
+    past, following = recommender.plan.split(users, recommender.cut)
+    is_repeat = past.pairs.find(following.line_user, following.product) < len(past.pairs)
+    return past, Scored(following.line_starts, following.product, recommender.shelf.lines[following.product], is_repeat)
 
 
 def _slices(scored: Scored, truth: Scored, repeats: bool) -> dict[str, tuple[Scored, Scored]]:
@@ -59,17 +65,19 @@ def _slices(scored: Scored, truth: Scored, repeats: bool) -> dict[str, tuple[Sco
     }
 
 
-def _rows(past: Past, model: str, name: str, lists: Scored, truth: Scored) -> pa.Table:
+def list_rows(past: Past, model: str, name: str, lists: Scored, truth: Scored) -> pa.Table:
     length = np.searchsorted(list(HISTORY_SLICES), past.histories.order_counts, side="right") - 1
     labels = [[model] * len(past), [name] * len(past), pa.array(HISTORY_SLICES.values()).take(length)]
     columns = [(lists.starts, lists.product), (truth.starts, truth.product), (truth.starts, truth.score)]
     arrays = [to_lists(starts, values.astype(np.int32)) for starts, values in columns]
+    is_kept = (model, name) == ("nextcart", "all")  # only the calibration chart needs them
+    arrays.insert(1, to_lists(lists.starts * is_kept, lists.score.astype(np.float32)))
     return pa.table([past.histories.user_id, *labels, *arrays], schema=SCHEMA).filter(np.diff(truth.starts) > 0)
 
 
 def _models(recommender: Recommender, past: Past) -> Iterator[tuple[str, Scored]]:
     for name, baseline in BASELINES.items():
-        yield name, baseline(past, recommender.shelf, max(DEPTHS))
+        yield name, baseline(past, recommender.shelf, recommender.offer, max(DEPTHS))
     if recommender.plan.trainable:
         opinions = recommender.panel.ask(past)
         for name in ("als", "candidate_model"):

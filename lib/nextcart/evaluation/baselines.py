@@ -11,45 +11,41 @@ from nextcart.arrays import Array, sort_order, starts_of
 from nextcart.features.shelf import Shelf
 from nextcart.history.cuts import Past
 from nextcart.retrieval.candidates import Opinion
-from nextcart.retrieval.search import NONE, Exclusions, VectorIndex, VectorOpinion
+from nextcart.retrieval.search import NONE, Exclusions
+from nextcart.serving.offer import Offer
 from nextcart.serving.scored import Scored
 
 
 def one_source(past: Past, opinion: Opinion, count: int) -> Scored:
     """What a single source of candidates would recommend by itself."""
-    pairs = past.pairs
-    new, _ = opinion.best(count, Exclusions(pairs.user_starts, pairs.item))
-    user = np.concatenate([pairs.user, np.nonzero(new != NONE)[0]])
-    rows = sort_order(user)
-    user, product = user[rows], np.concatenate([pairs.item, new[new != NONE]])[rows]
-    return Scored(
-        starts_of(np.bincount(user, minlength=len(past))), product, opinion.score(user, product), rows < len(pairs)
-    )
+    new, _ = opinion.best(count, Exclusions(past.pairs.user_starts, past.pairs.item))
+    return _own_and(past, new, opinion.score)
 
 
-def best_sellers(past: Past, shelf: Shelf, count: int) -> Scored:
+def best_sellers(past: Past, shelf: Shelf, offer: Offer, count: int) -> Scored:
     """The score is the share of orders that hold the product."""
-    return one_source(past, popularity_opinion(past, shelf, shelf.order_share, count), count)
+    new = offer.new_best_sellers(past, shelf.best_sellers, count)
+    return _own_and(past, new, lambda _, product: shelf.order_share[product].astype(np.float32))
 
 
-def top_frequency(past: Past, shelf: Shelf, count: int) -> Scored:
+def top_frequency(past: Past, shelf: Shelf, offer: Offer, count: int) -> Scored:
     """What the user buys most, then best sellers. The score adds one average order to the user's own."""
-    popular = best_sellers(past, shelf, count)
+    popular = best_sellers(past, shelf, offer, count)
     times = np.zeros(len(popular.product))
     times[popular.is_repeat] = past.pairs.count
     score = (times + popular.score) / (past.histories.order_counts[popular.owner] + 1)
     return Scored(popular.starts, popular.product, score, popular.is_repeat)
 
 
-def popularity_opinion(past: Past, shelf: Shelf, scores: Array, count: int) -> Opinion:
-    """The same scores for everyone. Only as many best sellers are searched as any user could need."""
-    enough = shelf.best_sellers[: count + np.diff(past.pairs.user_starts).max()]
-    return VectorOpinion(
-        VectorIndex(scores.astype(np.float32).reshape(-1, 1), enough), np.ones((len(past), 1), np.float32)
-    )
+def _own_and(past: Past, new: Array, score: Callable[[Array, Array], Array]) -> Scored:
+    pairs = past.pairs
+    user = np.concatenate([pairs.user, np.nonzero(new != NONE)[0]])
+    rows = sort_order(user)
+    user, product = user[rows], np.concatenate([pairs.item, new[new != NONE]])[rows]
+    return Scored(starts_of(np.bincount(user, minlength=len(past))), product, score(user, product), rows < len(pairs))
 
 
-BASELINES: dict[str, Callable[[Past, Shelf, int], Scored]] = {
+BASELINES: dict[str, Callable[[Past, Shelf, Offer, int], Scored]] = {
     "top_frequency": top_frequency,
     "best_sellers": best_sellers,
 }

@@ -17,9 +17,11 @@ PRIOR_STRENGTH = 10
 
 @dataclass(frozen=True)
 class ProductSums:
-    """A row per product, except for `orders`."""
+    """A row per product, except for `orders` and `order_numbers`."""
 
     orders: Array
+    order_numbers: Array
+    """Their sum over all lines."""
     lines: Array
     sales: Array
     recent: Array
@@ -54,6 +56,7 @@ class ProductSums:
         wait = np.roll(pairs.since_previous(-histories.order_age), -1)  # orders until the next purchase; 0 if none
         return cls(
             orders=np.array([sales_weights(past).sum()]),
+            order_numbers=np.array([(places(histories.order_starts) + 1) @ histories.basket_sizes]),
             lines=by_pair(pairs.count),
             sales=by_pair(pairs.total_over_orders(sales_weights(past))),
             recent=np.column_stack([by_pair(column) for column in pairs.total_over_orders(decays).T]),

@@ -4,15 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextcart.arrays import Array, hash_texts, kernel, mix
+from nextcart.arrays import Array, buckets, hash_texts, kernel, mix
 from nextcart.features.group import FeatureGroup, log
 from nextcart.features.habits import AISLE, OWN, USER, Habits, fading
+from nextcart.features.likes import product_tokens, split_histories
 from nextcart.features.products import PRODUCT
 from nextcart.features.shelf import Shelf
 from nextcart.history.catalog import Catalog
 from nextcart.history.cuts import Past
 from nextcart.history.pairs import Pairs
 from nextcart.retrieval.candidates import SOURCES, Candidates
+from nextcart.settings import Split
 
 CROSS_BUCKETS, CATEGORY_BUCKETS = 2**16, 2**10
 CROSSED_ATTRIBUTES = 4
@@ -56,19 +58,23 @@ def usual(source: tuple[Past, Shelf]) -> Array:
 
 GROUPS = (OWN, AISLE, PRODUCT, USER, TASTE, RETRIEVAL)
 NUMERIC_NAMES = [name for group in GROUPS for name in group.names]
+FEATURE_COLUMNS = {
+    feature.compute.__name__: [NUMERIC_NAMES.index(name) for name in feature.names]
+    for group in GROUPS
+    for feature in group.features
+}
 
 
 @dataclass(frozen=True)
 class Rows:
-    numeric: Array
-    """Columns as in NUMERIC_NAMES."""
-    crosses: Array
-    """Hashed combinations of categories, for the wide side."""
-    categories: Array
-    """Hashed aisle and department, which the deep side embeds."""
+    """The ranker's inputs by name."""
+
+    per_row: dict[str, Array]
+    """`numeric` as in NUMERIC_NAMES; hashed `crosses` for the wide side; hashed `categories` for the deep side."""
+    per_user: dict[str, Array]
 
 
-def ranker_rows(past: Past, candidates: Candidates, shelf: Shelf, catalog: Catalog) -> Rows:
+def ranker_rows(past: Past, candidates: Candidates, shelf: Shelf, catalog: Catalog, split: Split = "none") -> Rows:
     user, product = candidates.user, candidates.product
     own = Habits(past, past.pairs)
     aisles = Habits(past, Pairs.of(past.histories, catalog.aisle[past.histories.product]))
@@ -85,9 +91,15 @@ def ranker_rows(past: Past, candidates: Candidates, shelf: Shelf, catalog: Catal
         _copy_rows(numeric, column, table, rows.astype(np.int64, copy=False))
         column += table.shape[1]
     categories = [catalog.aisle_key[product], catalog.department_key[product]]
-    return Rows(
-        numeric, _buckets(_crosses(own, candidates, catalog), CROSS_BUCKETS), _buckets(categories, CATEGORY_BUCKETS)
-    )
+    per_row = {
+        "numeric": numeric,
+        "crosses": buckets(_crosses(own, candidates, catalog), CROSS_BUCKETS),
+        "categories": buckets(categories, CATEGORY_BUCKETS),
+    }
+    if split == "none":
+        return Rows(per_row, {})
+    histories = split_histories(past, catalog, split, float(shelf.mean_order_number))
+    return Rows(per_row | {"product": product_tokens(catalog, product)}, {"histories": histories})
 
 
 def _crosses(own: Habits, candidates: Candidates, catalog: Catalog) -> list[Array]:
@@ -108,14 +120,6 @@ def _crosses(own: Habits, candidates: Candidates, catalog: Catalog) -> list[Arra
         mix(department, (histories.upcoming.weekday * 8 + histories.upcoming.hour // 4)[user]),
         *(mix(aisle, hash_texts(histories.attribute(index).fill_null(""))[user], is_repeat) for index in attributes),
     ]
-
-
-def _buckets(hashes: list[Array], size: int) -> Array:
-    """Columns share one table, so each is salted with its place. `size` is a power of two."""
-    buckets = np.empty((len(hashes[0]), len(hashes)), np.int32)
-    for place, column in enumerate(hashes):
-        buckets[:, place] = (column + np.uint64(7919 * place)) & np.uint64(size - 1)
-    return buckets
 
 
 @kernel

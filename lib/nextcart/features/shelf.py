@@ -22,6 +22,8 @@ class Shelf:
     """The share of orders that hold the product; with dates, of recent orders."""
     best_sellers: Array
     """Every product that may be recommended, best-selling first."""
+    mean_order_number: Array
+    """Over all lines; a single number."""
 
     @classmethod
     def of(cls, sums: ProductSums, catalog: Catalog) -> Self:
@@ -29,7 +31,8 @@ class Shelf:
         # A product that is not listed and not yet sold is in the catalogue only because of a later order.
         known = catalog.listed | (sums.lines > 0)
         share = np.minimum(sums.sales / max(sums.orders[0], 1e-30), 1)
-        return cls(PRODUCT.compute(sums, len(catalog)), sums.lines, share, ranking[known[ranking]])
+        features, mean_order_number = PRODUCT.compute(sums, len(catalog)), sums.order_numbers[0] / sums.lines.sum()
+        return cls(features, sums.lines, share, ranking[known[ranking]], mean_order_number)
 
     @classmethod
     def read(cls, run: Run, cut: Cut) -> Self:

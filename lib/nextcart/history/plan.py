@@ -22,6 +22,7 @@ VALIDATION_SHARE, MAX_VALIDATION_LISTS = 0.08, 1500
 
 class Plan(BaseModel):
     seed: int
+    backtest_seed: int
     cuts: list[Cut]
     """By step: tonight, the backtest's cut, then ever earlier ones."""
     fits: list[int]
@@ -36,6 +37,13 @@ class Plan(BaseModel):
     validation_share: float
     announced_share: float
     """The share of users for whom the next order's weekday, hour and gap are known tonight."""
+    trained_on: date
+    reused_from: str | None = None
+    """The run whose models tonight takes over."""
+
+    @property
+    def trains(self) -> bool:
+        return self.trainable and not self.reused_from
 
     @classmethod
     def read(cls, run: Run) -> Self:
@@ -49,7 +57,7 @@ class Plan(BaseModel):
         return min(step for step in self.fits if step >= cut.step)
 
     def held_out(self, histories: Histories) -> Array:
-        return histories.draw("backtest", self.seed) < self.held_out_share
+        return histories.draw("backtest", self.backtest_seed) < self.held_out_share
 
     def backtest_users(self, histories: Histories) -> Histories:
         return histories.where(self.held_out(histories) & self.cuts[1].has_next(histories))
@@ -105,6 +113,7 @@ def make_plan(run: Run, cuts: Sequence[Cut], measures: Array) -> Plan:
     trainable = bool(total >= MIN_TRAINING_LISTS)
     return Plan(
         seed=settings.seed,
+        backtest_seed=settings.backtest.seed,
         cuts=list(cuts[: last + 1 if trainable else 2]),
         fits=sorted({0, 1, (last + 2) // 3, last}, reverse=True) if trainable else [0],
         trainable=trainable,
@@ -115,6 +124,7 @@ def make_plan(run: Run, cuts: Sequence[Cut], measures: Array) -> Plan:
         training_share=min(1.0, wanted / max(total, 1)),
         validation_share=min(VALIDATION_SHARE, MAX_VALIDATION_LISTS / min(max(total, 1), wanted)),
         announced_share=profile.upcoming_orders / profile.users,
+        trained_on=run.manifest.run_date,
     )
 
 

@@ -15,7 +15,7 @@ from nextcart.models import layers  # noqa: F401  (registers the layers that sav
 def save_model(model: keras.Model, url: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         model.save(Path(folder, "model.keras"))
-        storage.upload(Path(folder, "model.keras"), url)
+        storage.copy(f"{folder}/model.keras", url)
 
 
 def load_model(url: str) -> keras.Model:
@@ -34,4 +34,4 @@ def _load(url: str, version: str) -> keras.Model:
 def tensorboard(url: str) -> Iterator[keras.callbacks.Callback]:
     with tempfile.TemporaryDirectory() as folder:
         yield keras.callbacks.TensorBoard(folder, write_graph=False)
-        storage.upload(Path(folder), url)
+        storage.copy(folder, url)

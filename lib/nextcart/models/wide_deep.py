@@ -1,14 +1,19 @@
 """Wide & Deep (Cheng et al. 2016): a sparse linear model and a network, added and trained together."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import keras
+import numpy as np
 from keras import ops
 
 from nextcart.arrays import Array
-from nextcart.models.layers import ListContext, Tensor
+from nextcart.features import likes
+from nextcart.models.layers import ListContext, MaskedPooling, Tensor
+from nextcart.settings import Sides
 
 WIDE = "wide"
+MIN_VARIANCE = 1e-2
 
 
 @dataclass(frozen=True)
@@ -21,25 +26,57 @@ class Shape:
     cross_buckets: int
     categories: int
     category_buckets: int
+    has_lists: bool
+    """Whether `lists` numbers groups of rows that compete with each other."""
+    has_histories: bool
+    """Whether each list comes with `histories`, and each row with its `product`."""
+
+    @classmethod
+    def of(cls, sample: Mapping[str, Array], cross_buckets: int, category_buckets: int) -> "Shape":
+        numeric = sample["numeric"]
+        mean, variance = numeric.mean(axis=0, dtype=np.float64), numeric.var(axis=0, dtype=np.float64)
+        sizes = sample["crosses"].shape[1], cross_buckets, sample["categories"].shape[1], category_buckets
+        return cls(mean, np.maximum(variance, MIN_VARIANCE), *sizes, "lists" in sample, "histories" in sample)
 
 
-def build_wide_deep(shape: Shape, base_logit: float) -> keras.Model:
-    """Gives a logit (rows, 1). `lists` numbers the groups of rows that compete with each other."""
-    inputs = {
-        "numeric": keras.Input((len(shape.mean),), name="numeric"),
-        "crosses": keras.Input((shape.crosses,), dtype="int32", name="crosses"),
-        "categories": keras.Input((shape.categories,), dtype="int32", name="categories"),
-        "lists": keras.Input((), dtype="int32", name="lists"),
-    }
-    wide = keras.layers.Embedding(shape.cross_buckets, 1, "zeros", name=WIDE)(inputs["crosses"])
+def build_wide_deep(shape: Shape, base_logit: float, sides: Sides = "both") -> keras.Model:
+    """Gives a logit (rows, 1). It takes only the inputs that its sides use."""
+    inputs: dict[str, Tensor] = {}
 
-    numeric = keras.layers.Normalization(mean=shape.mean.tolist(), variance=shape.variance.tolist())(inputs["numeric"])
-    embedded = keras.layers.Flatten()(keras.layers.Embedding(shape.category_buckets, 4)(inputs["categories"]))
-    deep = keras.layers.Dense(128, activation="relu")(keras.layers.Concatenate()([numeric, embedded]))
+    def given(name: str, *size: int, dtype: str = "int32") -> Tensor:
+        if name not in inputs:
+            inputs[name] = keras.Input(size, dtype=dtype, name=name)
+        return inputs[name]
+
+    logit = base_logit if sides == "wide" else _deep(shape, given, base_logit)
+    if sides != "deep":
+        weights = keras.layers.Embedding(shape.cross_buckets, 1, "zeros", name=WIDE)(given("crosses", shape.crosses))
+        logit = ops.sum(weights, axis=1) + logit
+    return keras.Model(inputs, logit, name="wide_deep")
+
+
+def _deep(shape: Shape, given: Callable[..., Tensor], base_logit: float) -> Tensor:
+    standardise = keras.layers.Normalization(mean=shape.mean.tolist(), variance=shape.variance.tolist())
+    embedded = keras.layers.Embedding(shape.category_buckets, 4)(given("categories", shape.categories))
+    parts = [standardise(given("numeric", len(shape.mean), dtype="float32")), keras.layers.Flatten()(embedded)]
+    if shape.has_histories:
+        parts += _likes(given("histories", 4, likes.LENGTH), given("product"), given("lists"))
+    deep = keras.layers.Dense(128, activation="relu")(keras.layers.Concatenate()(parts))
     deep = keras.layers.Dense(64, activation="relu")(deep)
-    deep = keras.layers.Dense(32, activation="relu")(ListContext()(deep, inputs["lists"]))
-    deep = keras.layers.Dense(1, bias_initializer=keras.initializers.Constant(base_logit))(deep)
-    return keras.Model(inputs, ops.sum(wide, axis=1) + deep, name="wide_deep")
+    deep = keras.layers.Dense(32, activation="relu")(ListContext()(deep, given("lists")) if shape.has_lists else deep)
+    return keras.layers.Dense(1, bias_initializer=keras.initializers.Constant(base_logit))(deep)
+
+
+def _likes(histories: Tensor, product: Tensor, lists: Tensor) -> list[Tensor]:
+    """Per row: how near the product lies to the pooled liked and disliked ones, and the pooled aisles and hours."""
+    products = keras.layers.Embedding(likes.PRODUCT_TOKENS + 1, 8)
+    tables = products, products, *(keras.layers.Embedding(n + 1, 4) for n in (likes.AISLE_TOKENS, likes.HOUR_TOKENS))
+    liked, disliked, aisles, hours = (
+        ops.take(MaskedPooling()(table(histories[:, place]), histories[:, place]), lists, axis=0)
+        for place, table in enumerate(tables)
+    )
+    candidate = products(product)
+    return [*(ops.sum(candidate * pool, axis=1, keepdims=True) for pool in (liked, disliked)), aisles, hours]
 
 
 def list_loss(targets: Tensor, logits: Tensor) -> Tensor:
@@ -53,7 +90,7 @@ def list_loss(targets: Tensor, logits: Tensor) -> Tensor:
     return ops.softplus(logits) - labels * logits + labels * listwise
 
 
-def joint_optimizer(steps: int, rows_per_batch: float) -> keras.optimizers.Optimizer:
+def joint_optimizer(steps: int, rows_per_batch: float, deep_kind: str = "adamw") -> keras.optimizers.Optimizer:
     """FTRL with L1 for the wide side, so that a cross needs real evidence to leave zero; AdamW for the deep side."""
     # The loss is a batch's mean, while FTRL's penalties are meant in units of one row's gradient.
     row = 1 / rows_per_batch
@@ -64,4 +101,6 @@ def joint_optimizer(steps: int, rows_per_batch: float) -> keras.optimizers.Optim
     schedule = keras.optimizers.schedules.CosineDecay(1e-4, steps - warmup, warmup_target=4e-3, warmup_steps=warmup)
     deep = keras.optimizers.AdamW(schedule, weight_decay=0.1)
     deep.exclude_from_weight_decay(var_names=["bias"])
+    if deep_kind == "adagrad":
+        deep = keras.optimizers.Adagrad(0.02, initial_accumulator_value=row**2)
     return keras.optimizers.MultiOptimizer(keras.optimizers.OptimizerMap(deep, {f"{WIDE}/.*": wide}))

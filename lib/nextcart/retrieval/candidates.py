@@ -26,6 +26,7 @@ WEIGHTS = {
 # No other source can vote for a product without sales, so a few places are kept for those.
 MOST_PICKS = {"arrivals": 5}
 FUSION_OFFSET = 15
+RESERVED_WEIGHT = 1e6
 SOURCES = tuple(WEIGHTS)
 
 
@@ -58,20 +59,30 @@ class Candidates:
         return owners(self.starts)
 
 
-def find_candidates(past: Past, opinions: Mapping[str, Opinion], own_count: int, new_count: int) -> Candidates:
-    """A source that gives no opinion picks nothing and scores 0."""
-    pairs, asked = past.pairs, {SOURCES.index(name): opinion for name, opinion in opinions.items()}
-    liking = pairs.total_over_orders(0.97**past.histories.order_age)
-    own, _ = top_of_each(pairs.user_starts, liking, own_count)
+def find_candidates(
+    past: Past, opinions: Mapping[str, Opinion], counts: tuple[int, int], allowed: Array, reserved: Array
+) -> Candidates:
+    """`counts` says how many own and new products to find. `reserved` (users, n) are new ones to add in any case.
 
-    listed = np.full((len(past), len(SOURCES), new_count), NONE, np.int32)
+    A source that gives no opinion picks nothing and scores 0.
+    """
+    pairs, asked = past.pairs, {SOURCES.index(name): opinion for name, opinion in opinions.items()}
+    (own_count, new_count), is_allowed = counts, np.append(allowed, False)
+    liking = pairs.total_over_orders(0.97**past.histories.order_age)
+    own, _ = top_of_each(pairs.user_starts, np.where(allowed[pairs.item], liking, -1), own_count)
+    own = own[allowed[pairs.item[own]]]
+
+    listed = np.full((len(past), len(SOURCES) + 1, new_count + reserved.shape[1]), NONE, np.int32)
+    listed[:, -1, : reserved.shape[1]] = reserved
     typical = np.zeros((len(past), len(SOURCES)), np.float32)
     for column, opinion in asked.items():
         count = min(MOST_PICKS.get(SOURCES[column], new_count), new_count)
         picks, picked = opinion.best(count, Exclusions(pairs.user_starts, pairs.item))
-        listed[:, column, :count], typical[:, column] = picks, np.where(picks != NONE, picked, 0).mean(axis=1)
-    new, new_places = _fuse(listed, np.array(list(WEIGHTS.values())), int(listed.max()) + 1)
+        listed[:, column, :count] = np.where(is_allowed[picks], picks, NONE)
+        typical[:, column] = np.where(picks != NONE, picked, 0).mean(axis=1)
+    new, new_places = _fuse(listed, np.array([*WEIGHTS.values(), RESERVED_WEIGHT]), int(listed.max()) + 1)
     new_user, slot = np.nonzero(new != NONE)
+    new_places = new_places[new_user, slot, :-1]
 
     user = np.concatenate([pairs.user[own], new_user])
     rows = sort_order(user)
@@ -83,7 +94,7 @@ def find_candidates(past: Past, opinions: Mapping[str, Opinion], own_count: int,
         starts=starts_of(np.bincount(user, minlength=len(past))),
         product=product,
         pair=np.concatenate([own, np.full(len(slot), len(pairs))])[rows],
-        places=np.concatenate([np.full((len(own), len(SOURCES)), NONE, np.int16), new_places[new != NONE]])[rows],
+        places=np.concatenate([np.full((len(own), len(SOURCES)), NONE, np.int16), new_places])[rows],
         scores=scores,
         typical_scores=typical,
     )

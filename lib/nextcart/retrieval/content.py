@@ -12,6 +12,7 @@ from nextcart.retrieval.search import NONE, Exclusions, VectorIndex
 from nextcart.sources.tables import VECTOR
 
 NEIGHBOURS = 20
+WORD_DIMENSIONS = 192
 COMMON_WORD = 1500
 """A word in more products than this says little, and its pairs would dominate the time."""
 
@@ -55,8 +56,18 @@ def _by_vector(vectors: Array, products: Array, searchable: int) -> sparse.csr_m
     return sparse.csr_matrix((cosines[row, rank], (products[row], found[row, rank])), (len(vectors),) * 2)
 
 
-def _by_words(catalog: pa.Table, known: Array) -> sparse.csr_matrix:
-    """TF-IDF over the words of the name, with the whole aisle as one more word."""
+def content_vectors(catalog: pa.Table) -> Array:
+    """The vector columns if there are any, and else the words, projected at random, which about keeps cosines."""
+    vectors = _vectors(catalog)
+    if vectors.any():
+        return vectors
+    words = _words(catalog, np.arange(len(catalog)))
+    directions = np.random.default_rng(0).standard_normal((words.shape[0], WORD_DIMENSIONS), np.float32)
+    return unit_rows(words.T.astype(np.float32) @ directions)
+
+
+def _words(catalog: pa.Table, known: Array) -> sparse.csr_matrix:
+    """Words by products: TF-IDF over the words of the name, with the whole aisle as one more word."""
     words = pc.split_pattern_regex(pc.utf8_lower(catalog["product_name"].take(known)), r"[^\pL\pN]+").combine_chunks()
     aisles = pc.binary_join_element_wise("aisle ", catalog["aisle"].take(known), "")
     mentions = pd.DataFrame(
@@ -70,7 +81,12 @@ def _by_words(catalog: pa.Table, known: Array) -> sparse.csr_matrix:
     uses = np.bincount(word)
     weight = np.log(1 + len(known) / uses)[word]
     weight /= np.sqrt(np.bincount(product, weight**2))[product]
-    holders = sparse.csr_matrix((weight, (word, product)), (len(uses), len(catalog)))
+    return sparse.csr_matrix((weight, (word, product)), (len(uses), len(catalog)))
+
+
+def _by_words(catalog: pa.Table, known: Array) -> sparse.csr_matrix:
+    holders = _words(catalog, known)
+    uses = holders.getnnz(axis=1)
     links = sparse.identity(len(uses), format="csr").multiply((uses <= COMMON_WORD)[:, None]).tocsr()
     links.eliminate_zeros()
     # Of equally alike products, the better sellers win.

@@ -52,7 +52,9 @@ class Vocabulary:
 
     @classmethod
     def read(cls, url: str, catalog: Catalog) -> Self:
-        return cls(pc.index_in(storage.read_table(url)["product_id"], catalog.ids).to_numpy(), catalog)
+        """A product that has left the catalogue since the model was trained is UNKNOWN."""
+        codes = pc.index_in(storage.read_table(url)["product_id"], catalog.ids)
+        return cls(codes.fill_null(UNKNOWN).to_numpy(), catalog)
 
     def write(self, url: str) -> None:
         storage.write_table(url, pa.table({"product_id": self.catalog.ids.take(self.products)}))
@@ -61,6 +63,7 @@ class Vocabulary:
         """Indexed by product code plus one; 0 for padding and for products that the model does not know."""
         tokens = np.zeros(len(self.catalog) + 1, np.int32)
         tokens[self.products + 1] = np.arange(1, len(self.products) + 1)
+        tokens[0] = 0
         return tokens
 
     def encode(self, sequences: Sequences) -> dict[str, Array]:

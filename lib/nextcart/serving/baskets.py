@@ -10,13 +10,15 @@ import pyarrow as pa
 from nextcart import schemas
 from nextcart.arrays import Array, kernel, places, sort_order
 from nextcart.history.catalog import Catalog
+from nextcart.serving.offer import Offer
 from nextcart.serving.scored import Scored
 
 MOST_PRODUCTS = 250
 
 
-def basket_table(user_id: pa.Array, scored: Scored, catalog: Catalog) -> pa.Table:
-    likely = scored.repeats.top(MOST_PRODUCTS)
+def basket_table(user_id: pa.Array, scored: Scored, catalog: Catalog, offer: Offer) -> pa.Table:
+    likely = scored.repeats.ranked()
+    likely = likely.where(offer.choose(likely.starts, likely.product, MOST_PRODUCTS))
     sizes, with_none = best_baskets(likely.starts, likely.score.astype(np.float64))
     chosen = places(likely.starts) < sizes[likely.owner]
     user = np.concatenate([likely.owner[chosen], np.flatnonzero(with_none)])

@@ -1,57 +1,117 @@
 """The lists for users with no history: overall, and for each value of each user attribute."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nextcart import schemas
-from nextcart.arrays import Array
+from nextcart.arrays import Array, places, spans, starts_of
 from nextcart.features.products import sales_weights
 from nextcart.features.shelf import Shelf
 from nextcart.history.catalog import Catalog
 from nextcart.history.cuts import Past
+from nextcart.serving.offer import Offer
+from nextcart.serving.scored import Scored
 
 MAX_SEGMENTS = 250
 """An attribute with more values than this, such as a postcode, gets no lists."""
 PRIOR_USERS = 50
 SEGMENT = ["attribute", "segment"]
+EVERYONE = ("all", "all")
+
+Merit = Callable[[tuple[str, str]], Array]
+"""What ranks a segment's products, in place of sales."""
 
 
-def segment_sums(past: Past, attributes: Sequence[str]) -> pd.DataFrame:
+def segment_sums(past: Past, attributes: Sequence[str], products: int) -> pd.DataFrame:
     """Per segment and product, the sum over users of the share of their orders that held it.
 
-    Each user has one vote, so that a single large account does not speak for its segment.
+    Each user has one vote, so that a single large account does not speak for its segment. One more
+    product, numbered `products`, counts the users.
     """
     pairs, weights = past.pairs, sales_weights(past)
     shares = pairs.total_over_orders(weights) / np.add.reduceat(weights, past.histories.order_starts[:-1])[pairs.user]
-    votes = pd.DataFrame({"product": pairs.item, "votes": shares})
+    user, ones = np.append(pairs.user, np.arange(len(past))), np.ones(len(past), np.int64)
+    votes = pd.DataFrame({"product": np.append(pairs.item, products * ones), "votes": np.append(shares, ones)})
     sums = []
     for index, name in enumerate(attributes):
-        segment = pd.Categorical(past.histories.attribute(index).to_pandas())[pairs.user]
+        segment = pd.Categorical(past.histories.attribute(index).to_pandas())[user]
         grouped = votes.assign(segment=segment).groupby(["segment", "product"], observed=True, as_index=False).sum()
         sums.append(grouped.astype({"segment": object}).assign(attribute=name))
     return pd.concat(sums)
 
 
-def best_seller_table(parts: Iterator[pd.DataFrame], shelf: Shelf, catalog: Catalog, count: int) -> pa.Table:
-    """A small segment's list is pulled toward the overall one, as if PRIOR_USERS average users had joined it."""
-    sums, crowded = None, set[str]()
+def merged_sums(parts: Iterator[pd.DataFrame]) -> pd.DataFrame:
+    sums, crowded = pd.DataFrame(columns=[*SEGMENT, "product", "votes"]), set[str]()
     for part in parts:
-        sums = pd.concat([sums, part]).groupby([*SEGMENT, "product"], as_index=False).sum()
+        sums = pd.concat([sums, part] if len(sums) else [part]).groupby([*SEGMENT, "product"], as_index=False).sum()
         segments = sums.groupby("attribute")["segment"].nunique()
         crowded |= set(segments.index[segments > MAX_SEGMENTS])
         sums = sums[~sums["attribute"].isin(crowded)]
-    tables = [_rows("all", "all", shelf.best_sellers[:count], catalog)]
-    for (attribute, segment), rows in sums.groupby(SEGMENT) if sums is not None else ():
-        score = np.bincount(rows["product"], rows["votes"], len(catalog)) + PRIOR_USERS * shelf.order_share
-        order = np.argsort(-score[shelf.best_sellers], kind="stable")
-        tables.append(_rows(attribute, segment, shelf.best_sellers[order[:count]], catalog))
-    return pa.concat_tables(tables)
+    return sums
 
 
-def _rows(attribute: str, segment: str, products: Array, catalog: Catalog) -> pa.Table:
-    size = len(products)
-    columns = [[attribute] * size, [segment] * size, np.arange(1, size + 1), catalog.ids.take(products)]
-    return pa.table(columns, schema=schemas.BEST_SELLERS)
+@dataclass(frozen=True)
+class SegmentList:
+    product: Array
+    chance: Array
+    distinctness: float
+    """How far the segment's shares lie from everyone's."""
+
+
+@dataclass(frozen=True)
+class BestSellers:
+    lists: dict[tuple[str, str], SegmentList]
+    """By attribute and segment, beginning with EVERYONE."""
+
+    @classmethod
+    def of(cls, sums: pd.DataFrame, shelf: Shelf, offer: Offer, count: int, merit: Merit | None = None) -> Self:
+        """A small segment is pulled toward everyone, as if PRIOR_USERS average users had joined it."""
+
+        def list_of(segment: tuple[str, str], chance: Array) -> SegmentList:
+            score = merit(segment) if merit else chance
+            product = offer.first(shelf.best_sellers[np.argsort(-score[shelf.best_sellers], kind="stable")], count)
+            return SegmentList(product, chance[product], float(np.abs(chance - shelf.order_share).sum()))
+
+        lists = {EVERYONE: list_of(EVERYONE, shelf.order_share)}
+        for segment, rows in sums.groupby(SEGMENT):
+            votes = np.bincount(rows["product"], rows["votes"], len(shelf.lines) + 1)
+            lists[segment] = list_of(
+                segment, (votes[:-1] + PRIOR_USERS * shelf.order_share) / (votes[-1] + PRIOR_USERS)
+            )
+        return cls(lists)
+
+    def table(self, catalog: Catalog) -> pa.Table:
+        ranked = self._scored(np.arange(len(self.lists)))
+        attribute, segment = (pa.array(names).take(ranked.owner) for names in zip(*self.lists, strict=True))
+        columns = [attribute, segment, places(ranked.starts) + 1, catalog.ids.take(ranked.product)]
+        return pa.table(columns, schema=schemas.BEST_SELLERS)
+
+    def for_users(self, attributes: pa.ListArray, names: Sequence[str | None]) -> tuple[Scored, Array]:
+        """Each user's list, and whether it is a segment's. Of a user's segments, the most distinct one decides.
+
+        `names` has the attributes in their stored order, with None for any that should not count.
+        """
+        keys, first = list(self.lists), attributes.offsets.to_numpy()[:-1]
+        distinctness = np.array([entry.distinctness for entry in self.lists.values()])
+        chosen = np.zeros(len(attributes), np.int64)
+        for index, name in enumerate(names):
+            numbers = [number for number, key in enumerate(keys) if number and key[0] == name]
+            segments = pa.array([keys[number][1] for number in numbers], pa.string())
+            place = pc.index_in(attributes.values.take(first + index), segments).fill_null(-1).to_numpy()
+            offered = np.array([*numbers, 0])[place]
+            chosen = np.where(distinctness[offered] > distinctness[chosen], offered, chosen)
+        return self._scored(chosen), chosen > 0
+
+    def _scored(self, numbers: Array) -> Scored:
+        lists = self.lists.values()
+        starts = starts_of(np.array([len(entry.product) for entry in lists]))
+        sizes = np.diff(starts)[numbers]
+        rows = spans(starts[numbers], sizes)
+        product, chance = np.concatenate([e.product for e in lists]), np.concatenate([e.chance for e in lists])
+        return Scored(starts_of(sizes), product[rows], chance[rows].clip(0, 1), np.zeros(len(rows), bool))

@@ -7,12 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nextcart import schemas
-from nextcart.arrays import Array, places
+from nextcart.arrays import Array, places, starts_of
 from nextcart.features.shelf import Shelf
 from nextcart.history.catalog import Catalog
 from nextcart.history.cuts import Past
 from nextcart.retrieval.neighbours import Neighbours
 from nextcart.retrieval.search import NONE, Exclusions
+from nextcart.serving.offer import Offer
 from nextcart.serving.scored import Scored
 
 RECENT_ORDERS = 5
@@ -29,35 +30,36 @@ LINKS = {
 class ListWriter:
     shelf: Shelf
     catalog: Catalog
+    offer: Offer
     neighbours: dict[str, Neighbours]
     """Those of LINKS that the run has."""
 
-    def tables(self, past: Past, scored: Scored, count: int, boost: Array | None = None) -> tuple[pa.Table, pa.Table]:
+    def tables(self, past: Past, ranked: Scored, count: int) -> tuple[pa.Table, pa.Table]:
         """The recommendations and the discoveries."""
-        best, discoveries = scored.top(count, boost), scored.discoveries.top(count, boost)
-        reasons, new = self._new_reasons(past, discoveries), best.discoveries
-        # A user's new recommendations are the first of their discoveries.
-        shared = reasons.take(discoveries.starts[new.owner] + places(new.starts))
-        return self._table(past, best, shared), self._table(past, discoveries, reasons)
+        is_best = self.offer.choose(ranked.starts, ranked.product, count)
+        is_discovery = self.offer.choose(ranked.starts, ranked.product, count, ~ranked.is_repeat)
+        is_shown = is_best | is_discovery
+        shown = ranked.where(is_shown)
+        user_id, reasons = past.histories.user_id, self._reasons(past, shown)
+        best, discoveries = (
+            list_table(user_id, shown.where(rows), reasons.filter(pa.array(rows)), self.catalog)
+            for rows in (is_best[is_shown], is_discovery[is_shown])
+        )
+        return best, discoveries
 
-    def _table(self, past: Past, ranked: Scored, new_reasons: pa.Array) -> pa.Table:
-        repeats = ranked.repeats
-        reasons = [_repeat_reasons(past, past.pairs.find(repeats.owner, repeats.product)), new_reasons]
-        source = np.empty(len(ranked.product), np.int64)
-        source[np.argsort(~ranked.is_repeat, kind="stable")] = np.arange(len(source))
-        columns = {
-            "user_id": past.histories.user_id.take(ranked.owner),
-            "rank": places(ranked.starts) + 1,
-            "product_id": self.catalog.ids.take(ranked.product),
-            "score": ranked.score,
-            "is_repeat": ranked.is_repeat,
-            "reason": pa.concat_arrays(reasons).take(source),
-        }
-        return pa.table(columns, schemas.LISTS)
+    def _reasons(self, past: Past, shown: Scored) -> pa.Array:
+        repeats = shown.repeats
+        old = _repeat_reasons(past, past.pairs.find(repeats.owner, repeats.product))
+        source = np.empty(len(shown.product), np.int64)
+        source[np.argsort(~shown.is_repeat, kind="stable")] = np.arange(len(source))
+        return pa.concat_arrays([old, self._new_reasons(past, shown.discoveries)]).take(source)
 
     def _new_reasons(self, past: Past, new: Scored) -> pa.Array:
         shelf, options = self.shelf, []
-        owned, wanted = Exclusions(past.pairs.user_starts, past.pairs.item), Exclusions(new.starts, new.product)
+        pairs = past.pairs
+        can_name = self.offer.allowed[pairs.item]
+        owned = Exclusions(starts_of(np.bincount(pairs.user[can_name], minlength=len(past))), pairs.item[can_name])
+        wanted = Exclusions(new.starts, new.product)
         for name, table in self.neighbours.items():
             words, min_support, min_strength = LINKS[name]
             companion = table.companions(owned, wanted, min_support, min_strength)
@@ -66,6 +68,18 @@ class ListWriter:
         top = shelf.best_sellers[: min(BEST_SELLERS_NAMED, 1 + np.count_nonzero(shelf.lines) // 10)]
         plain = pa.array(["from the catalogue", "bought by other customers", "a best seller"])
         return pc.coalesce(*options, plain.take((shelf.lines[new.product] > 0) * (1 + np.isin(new.product, top))))
+
+
+def list_table(user_id: pa.Array, ranked: Scored, reasons: pa.Array, catalog: Catalog) -> pa.Table:
+    columns = {
+        "user_id": user_id.take(ranked.owner),
+        "rank": places(ranked.starts) + 1,
+        "product_id": catalog.ids.take(ranked.product),
+        "score": ranked.score,
+        "is_repeat": ranked.is_repeat,
+        "reason": reasons,
+    }
+    return pa.table(columns, schemas.LISTS)
 
 
 def _repeat_reasons(past: Past, pair: Array) -> pa.Array:

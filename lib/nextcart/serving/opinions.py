@@ -9,7 +9,6 @@ from scipy import sparse
 
 from nextcart import storage
 from nextcart.arrays import Array, top_of_each
-from nextcart.evaluation.baselines import popularity_opinion
 from nextcart.features.shelf import Shelf
 from nextcart.history.catalog import Catalog
 from nextcart.history.cuts import Cut, Past
@@ -32,8 +31,16 @@ def fitted_url(run: Run, source: str, step: int) -> str:
 
 
 def candidate_model_folder(run: Run, step: int) -> str:
-    """The newest fit is the one that is published. Older ones only describe older cuts to the ranker."""
-    return run.model("candidate_model") if step == 0 else run.work(f"candidate_models/{step}")
+    """A night that reuses the models needs the backtest's fit too. Older ones only describe cuts to the ranker."""
+    kept = {0: run.model("candidate_model"), 1: run.model("earlier/candidate_model")}
+    return kept.get(step) or run.work(f"candidate_models/{step}")
+
+
+def candidate_vectors(folder: str, catalog: Catalog) -> Array:
+    """The candidate model's embedding of each product in the catalogue; zeros for those that it does not know."""
+    tokens = Vocabulary.read(f"{folder}/vocabulary.parquet", catalog).tokens()[1:]
+    vectors: Array = storage.read_arrays(f"{folder}/embeddings.npz")["vectors"][tokens] * (tokens > 0)[:, None]
+    return vectors
 
 
 def load_keras(url: str) -> Any:
@@ -58,7 +65,9 @@ class Panel:
         return {name: getattr(self, name)(past) for name in names}
 
     def best_sellers(self, past: Past) -> Opinion:
-        return popularity_opinion(past, self.shelf, self._popularity, self.plan.new_candidates)
+        """The same scores for everyone. Only as many best sellers are searched as any user could need."""
+        enough = self.shelf.best_sellers[: self.plan.new_candidates + np.diff(past.pairs.user_starts).max()]
+        return VectorOpinion(VectorIndex(self._popularity, enough), np.ones((len(past), 1), np.float32))
 
     def als(self, past: Past) -> Opinion:
         return VectorOpinion(self._als_index, self._als.queries(past))
@@ -154,6 +163,5 @@ class Panel:
 
     @cached_property
     def _tower_index(self) -> VectorIndex:
-        tokens = self._vocabulary.tokens()[1:]
-        embeddings = self._tower.get_layer("product_embedding").get_weights()[0][tokens] * (tokens > 0)[:, None]
-        return self._index(np.hstack([embeddings, self._popularity]), tokens > 0)
+        embeddings = candidate_vectors(self._tower_folder, self.catalog)
+        return self._index(np.hstack([embeddings, self._popularity]), embeddings.any(axis=1))

@@ -1,9 +1,10 @@
 """From a past to candidates, features and chances: one path for training, the backtest and tonight's lists."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from nextcart.history.cuts import Cut, Past
 from nextcart.history.plan import Plan
 from nextcart.retrieval.candidates import Candidates, Opinion, find_candidates
 from nextcart.runs import Run
+from nextcart.serving.offer import Offer
 from nextcart.serving.opinions import Panel, load_keras
 from nextcart.serving.scored import Scored
 
@@ -27,11 +29,19 @@ class Recommender:
     run: Run
     plan: Plan
     cut: Cut
-    catalog: Catalog
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        return Catalog.read(self.run.catalog)
+
+    @cached_property
+    def offer(self) -> Offer:
+        return Offer.everything(len(self.catalog)) if self.cut.step else Offer.tonight(self.run, self.catalog)
 
     @cached_property
     def shelf(self) -> Shelf:
-        return Shelf.read(self.run, self.cut)
+        shelf = Shelf.read(self.run, self.cut)
+        return replace(shelf, best_sellers=shelf.best_sellers[self.offer.allowed[shelf.best_sellers]])
 
     @cached_property
     def panel(self) -> Panel:
@@ -43,15 +53,22 @@ class Recommender:
         return ROWS_PER_BLOCK // (2 * self.plan.new_candidates) + 1
 
     def describe(self, past: Past, opinions: Mapping[str, Opinion] | None = None) -> tuple[Candidates, Rows]:
-        counts = self.plan.own_candidates, self.plan.new_candidates
-        candidates = find_candidates(past, opinions or self.panel.ask(past), *counts)
-        return candidates, ranker_rows(past, candidates, self.shelf, self.catalog)
+        counts, reserved = (self.plan.own_candidates, self.plan.new_candidates), np.zeros((len(past), 0), np.int32)
+        if self.offer.per_aisle:  # the sources may crowd into a few aisles, and the lists must stay full
+            reserved = self.offer.new_best_sellers(past, self.shelf.best_sellers, self.run.settings.recommend.k)
+        candidates = find_candidates(past, opinions or self.panel.ask(past), counts, self.offer.allowed, reserved)
+        return candidates, ranker_rows(past, candidates, self.shelf, self.catalog, self.run.settings.ranker.split)
 
     def score(self, past: Past, candidates: Candidates, rows: Rows) -> Scored:
-        ranker = load_keras(self.run.model("ranker.keras"))
-        starts, lists = candidates.starts, candidates.user.astype(np.int32)
+        starts, user = candidates.starts, candidates.user.astype(np.int32)
         chances: list[Array] = [np.zeros(0, np.float32)]
-        for first, last in pairwise(np.unique(np.append(starts[lists[::ROWS_PER_CALL]], starts[-1]))):
-            inputs = {name: values[first:last] for name, values in vars(rows).items()}
-            chances.append(ranker.predict_on_batch(inputs | {"lists": lists[first:last] - lists[first]}))
+        for first, last in pairwise(np.unique(np.append(starts[user[::ROWS_PER_CALL]], starts[-1]))):
+            inputs = {name: values[first:last] for name, values in rows.per_row.items()}
+            inputs |= {name: values[user[first] : user[last - 1] + 1] for name, values in rows.per_user.items()}
+            inputs["lists"] = user[first:last] - user[first]
+            chances.append(self._ranker.predict_on_batch({name: inputs[name] for name in self._ranker.input}))
         return Scored(starts, candidates.product, np.concatenate(chances), candidates.pair < len(past.pairs))
+
+    @cached_property
+    def _ranker(self) -> Any:
+        return load_keras(self.run.model("ranker.keras"))

@@ -25,6 +25,9 @@ class Scored:
         rows, starts = top_of_each(self.starts, merit, count)
         return Scored(starts, self.product[rows], self.score[rows], self.is_repeat[rows])
 
+    def ranked(self, boost: Array | None = None) -> "Scored":
+        return self.top(len(self.product), boost)
+
     def where(self, wanted: Array) -> "Scored":
         sizes = np.bincount(self.owner[wanted], minlength=len(self.starts) - 1)
         return Scored(starts_of(sizes), self.product[wanted], self.score[wanted], self.is_repeat[wanted])

@@ -33,12 +33,16 @@ ALIASES = {
     "product_name": ("item_name lineitem_name product_title", "description product_description"),
     "aisle": ("aisle_name product_category", "category"),
     "department": ("department_name",),
+    "available": ("is_available in_stock", "stock"),
 }
 # These mean something only in a table that describes one kind of thing.
 LOCAL_ALIASES = {
     ("products", "product_id"): "id",
     ("products", "product_name"): "name title",
     ("users", "user_id"): "id",
+    ("available_products", "product_id"): "id",
+    ("blocked_products", "product_id"): "id",
+    ("opt_out", "user_id"): "id",
 }
 INLINE_ATTRIBUTES = "age age_group city country gender income occupation region segment sex state"
 VECTOR_START = r"^\s*\[\s*-?\d*\.\d"

@@ -16,17 +16,6 @@ PASSWORD_VARIABLE = "NEXTCART_JDBC_PASSWORD"
 TABLE_NAME = re.compile(r'([\w$-]+|"[^"]+")(\.([\w$-]+|"[^"]+"))*')
 NO_SUCH_TABLE = ("42P01", "42S02", "S0002")  # SQLSTATEs of PostgreSQL, MySQL and SQL Server
 
-# For a Spark that nextcart starts itself. Under spark-submit, the cluster or --packages brings the connector.
-CONNECTORS = {
-    "jdbc:postgresql:": {"spark.jars.packages": "org.postgresql:postgresql:42.7.15"},
-    "bigquery:": {
-        "spark.jars.packages": "com.google.cloud.spark:spark-3.5-bigquery:0.42.1",
-        # The jar holds all that it needs, and the libraries that its metadata lists would clash with those.
-        "spark.jars.excludes": "com.google.cloud.spark:spark-bigquery-dsv2-common",
-    },
-    "catalog:": {"spark.sql.catalogImplementation": "hive"},
-}
-
 
 class NoSuchTable(InputError):
     pass
@@ -55,8 +44,7 @@ def load(location: str, name: str, settings: InputSettings) -> "DataFrame":
         raise InputError(f"--input holds a password, which would be stored with the run; put it in {PASSWORD_VARIABLE}")
     if not TABLE_NAME.fullmatch(name):
         raise InputError(f"input.tables: {name!r} is not the name of a table or view")
-    extra = next((extra for prefix, extra in CONNECTORS.items() if location.startswith(prefix)), {})
-    reader, (kind, _, place) = session(extra).read, location.partition(":")
+    reader, (kind, _, place) = session([location]).read, location.partition(":")
     try:
         if kind == "jdbc":
             return _load_jdbc(reader, location, name, settings)
@@ -74,16 +62,20 @@ def load(location: str, name: str, settings: InputSettings) -> "DataFrame":
             message = str(cause.getMessage() or message)
         is_missing = state in NO_SUCH_TABLE or is_null
     except PySparkException as error:
-        message, is_missing = str(error), error.getErrorClass() == "TABLE_OR_VIEW_NOT_FOUND"
+        message, is_missing = str(error), "[TABLE_OR_VIEW_NOT_FOUND]" in str(error)
     raise (NoSuchTable if is_missing else InputError)(f"{location}: cannot read {name}: {message.splitlines()[0]}")
 
 
-def _load_jdbc(reader: "DataFrameReader", url: str, name: str, settings: InputSettings) -> "DataFrame":
-    options = {"url": url, "dbtable": name, "fetchsize": "20000"}
+def jdbc_options(url: str, password_variable: str = PASSWORD_VARIABLE) -> dict[str, str]:
+    options = {"url": url}
     if url.startswith("jdbc:postgresql:"):  # the JVM does not find a driver that --packages brought
         options["driver"] = "org.postgresql.Driver"
-    secret = {"password": os.environ[PASSWORD_VARIABLE]} if PASSWORD_VARIABLE in os.environ else {}
-    frame = reader.format("jdbc").options(**options | settings.options | secret).load()
+    return options | ({"password": os.environ[password_variable]} if password_variable in os.environ else {})
+
+
+def _load_jdbc(reader: "DataFrameReader", url: str, name: str, settings: InputSettings) -> "DataFrame":
+    options = jdbc_options(url) | {"dbtable": name, "fetchsize": "20000"}
+    frame = reader.format("jdbc").options(**options | settings.options).load()
     # Times are fetched as text, because JDBC reads one that has no zone in the JVM's zone.
     times = [f"{_quoted(column)} string" for column, kind in frame.dtypes if kind == "timestamp"]
     return reader.option("customSchema", ", ".join(times)).load() if times else frame

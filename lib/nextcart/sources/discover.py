@@ -1,5 +1,6 @@
 """Telling the layout from the names of files or tables, and listing the sources of each table."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 
@@ -28,7 +29,11 @@ def discover(location: str, settings: InputSettings) -> Inputs:
             raise InputError(f"{location}: no such file or folder")
         find = partial(_folder_files, location, settings)
         if not storage.is_folder(location) or _holds_only_transactions(location, settings):
-            return Inputs(location=location, layout=TRANSACTIONS.name, tables={"transactions": _files(location)})
+            beside = location.rpartition("/")[0]
+            named = {name: _folder_files(beside, settings, name) for name in settings.tables}
+            return Inputs(
+                location=location, layout=TRANSACTIONS.name, tables=named | {"transactions": _files(location)}
+            )
     find = cache(find)
     layout = _layout(location, find)
     for table in layout.tables:
@@ -41,7 +46,8 @@ def discover(location: str, settings: InputSettings) -> Inputs:
 def _holds_only_transactions(folder: str, settings: InputSettings) -> bool:
     """Whether the folder is itself the table, as with daily exports, and not a set of named tables."""
     entries = list(filter(_is_data, storage.children(folder)))
-    if settings.tables or not entries or TABLE_NAMES & set(map(_table_name, entries)):
+    names_lines = any(layout.lines in settings.tables for layout in LAYOUTS.values())
+    if names_lines or not entries or TABLE_NAMES & set(map(_table_name, entries)):
         return False
     return _table_name(folder) == "transactions" or not any(map(storage.is_folder, entries))
 
@@ -78,7 +84,9 @@ def _database_tables(location: str, settings: InputSettings, table: str) -> list
 
 def _folder_files(location: str, settings: InputSettings, table: str) -> list[InputFile]:
     if names := settings.tables.get(table):
-        entries = [f"{location}/{name}" for name in names]
+        entries = [
+            name if name.startswith("/") or not storage.is_local(name) else f"{location}/{name}" for name in names
+        ]
     else:
         entries = [entry for entry in storage.children(location) if _table_name(entry) == table and _is_data(entry)]
         stems = [_stem(entry) for entry in entries]
@@ -97,7 +105,7 @@ def _stem(url: str) -> str:
 
 def _table_name(url: str) -> str:
     name = _stem(url).partition(".")[0]
-    return "order_products" if name.startswith("order_products") else name
+    return "order_products" if name.startswith("order_products") else re.sub(r"[- ]", "_", name)
 
 
 def _is_data(url: str) -> bool:

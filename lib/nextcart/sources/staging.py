@@ -120,6 +120,10 @@ def _repeated(text: str, count: int) -> pa.DictionaryArray:
 
 def check_usable(run: Run, table: Table, staged: Staged) -> None:
     """Stop if too many of a table's rows are bad, or if none is left."""
+    if table.is_rule:
+        for reason, (source, record) in staged.examples.items():
+            raise InputError(f"{source}: {reason}, as in {record[:300]}. A rule that cannot be read cannot be kept")
+        return
     bad = Counter({reason: count for reason, count in staged.rejected.items() if reason not in ROUTINE})
     limit = run.settings.input.max_bad_share
     if bad.total() > limit * staged.read:

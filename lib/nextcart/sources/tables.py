@@ -38,6 +38,8 @@ class Table:
     name: str
     columns: tuple[Column, ...]
     required: bool = True
+    is_rule: bool = False
+    """It may be empty, and may not have a single bad row."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,12 @@ QUANTITY = Column("quantity", Kind.NUMBER)
 PRODUCT_NAME, AISLE, DEPARTMENT = (Column(name, Kind.TEXT) for name in ("product_name", "aisle", "department"))
 
 ORDER_PRODUCTS = Table("order_products", (ORDER_ID, PRODUCT_ID, CART_POSITION, QUANTITY))
+
+RULE_TABLES = (
+    Table("available_products", (PRODUCT_ID, Column("available", Kind.TEXT)), required=False, is_rule=True),
+    Table("blocked_products", (PRODUCT_ID,), required=False, is_rule=True),
+    Table("opt_out", (USER_ID,), required=False, is_rule=True),
+)
 
 INSTACART = Layout(
     "instacart",
@@ -76,6 +84,7 @@ INSTACART = Layout(
         Table("products", (PRODUCT_ID, PRODUCT_NAME, Column("aisle_id", Kind.ID), Column("department_id", Kind.ID))),
         Table("aisles", (Column("aisle_id", Kind.ID, required=True), AISLE)),
         Table("departments", (Column("department_id", Kind.ID, required=True), DEPARTMENT)),
+        *RULE_TABLES,
     ),
     lines="order_products",
 )
@@ -102,6 +111,7 @@ TRANSACTIONS = Layout(
         ),
         Table("products", (PRODUCT_ID, PRODUCT_NAME, AISLE, DEPARTMENT), required=False),
         Table("users", (USER_ID,), required=False),
+        *RULE_TABLES,
     ),
     lines="transactions",
 )

@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 
 from nextcart import storage
-from nextcart.history.catalog import Catalog
 from nextcart.history.histories import Histories
 from nextcart.history.pairs import Pairs
 from nextcart.history.plan import Plan
@@ -22,20 +21,15 @@ TYPICAL_ORDER, CUT_DECAY = 5, 0.9
 
 def main(run: Run) -> dict[str, Any]:
     plan = Plan.read(run)
-    if not plan.trainable:
-        return {}
-    return {
-        "lists": sum(
-            run_tasks(session(), partial(_write_part, run, plan), list(enumerate(storage.children(run.histories))))
-        )
-    }
+    parts = list(enumerate(storage.children(run.histories)))
+    return {"lists": sum(run_tasks(session(run.locations), partial(_write_part, run, plan), parts))}
 
 
 def _write_part(run: Run, plan: Plan, part: tuple[int, str]) -> int:
     number, url = part
-    histories, catalog, lists = Histories.read(url), Catalog.read(run.catalog), 0
+    histories, lists = Histories.read(url), 0
     for cut in plan.cuts[1:]:
-        users, recommender = plan.training_users(histories, cut), Recommender(run, plan, cut, catalog)
+        users, recommender = plan.training_users(histories, cut), Recommender(run, plan, cut)
         if not len(users):
             continue
         table = pa.concat_tables(
@@ -54,7 +48,8 @@ def _examples(recommender: Recommender, users: Histories) -> pa.Table:
     candidates, rows = recommender.describe(past)
     bought = Pairs.of_products(following)
     labels = (bought.find(candidates.user, candidates.product) < len(bought)).astype(np.float32)
-    columns = {name: Cells(values, candidates.starts) for name, values in (vars(rows) | {"labels": labels}).items()}
+    columns = {name: Cells(values, candidates.starts) for name, values in (rows.per_row | {"labels": labels}).items()}
+    columns |= {name: Cells.one_row_each(values) for name, values in rows.per_user.items()}
     # A hit in a small order is worth more to every ranking metric, and a newer cut is more like tonight.
     weight = np.sqrt(TYPICAL_ORDER / following.basket_sizes) * CUT_DECAY ** (recommender.cut.step - 1)
     return to_table(columns | {"weight": Cells.one_row_each(weight.astype(np.float32))})

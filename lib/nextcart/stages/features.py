@@ -19,6 +19,7 @@ from nextcart.history.catalog import Catalog
 from nextcart.history.cuts import Cut, Past
 from nextcart.history.histories import Histories
 from nextcart.history.plan import Plan, make_plan, measure_cuts, possible_cuts
+from nextcart.history.reuse import reuse_models
 from nextcart.records import Cells, to_table, write_records
 from nextcart.retrieval.als import confidence, fit_forward
 from nextcart.retrieval.co_occurrence import bought_next, bought_together
@@ -32,9 +33,9 @@ from nextcart.spark import run_tasks, session
 
 
 def main(run: Run) -> dict[str, Any]:
-    spark, parts, cuts = session(), list(enumerate(storage.children(run.histories))), possible_cuts(run)
+    spark, parts, cuts = session(run.locations), list(enumerate(storage.children(run.histories))), possible_cuts(run)
     measures = run_tasks(spark, lambda part: measure_cuts(cuts, Histories.read(part[1])), parts)
-    plan = make_plan(run, cuts, np.sum(measures, axis=0))
+    plan = reuse_models(run, make_plan(run, cuts, np.sum(measures, axis=0)))
     plan.write(run)
     run_tasks(spark, partial(_summarise_part, run, plan), parts)
     fits: list[Callable[[], None]] = [partial(_stock_shelves, run, plan)]
@@ -43,7 +44,7 @@ def main(run: Run) -> dict[str, Any]:
     run_tasks(spark, operator.call, fits)
     run_tasks(spark, operator.call, [partial(_fit_als, run, plan), partial(_fit_content, run, plan)])
     storage.remove(run.work("partial"))
-    return {"cuts": len(plan.cuts) - 1, "trainable": plan.trainable}
+    return {"cuts": len(plan.cuts) - 1, "trains": plan.trains, "reused_from": plan.reused_from}
 
 
 def _summarise_part(run: Run, plan: Plan, part: tuple[int, str]) -> None:
@@ -61,7 +62,8 @@ def _summarise_part(run: Run, plan: Plan, part: tuple[int, str]) -> None:
             matrix = confidence(past, products, run.settings.als)[past.histories.draw("als", plan.seed) < als_share]
             arrays = {"data": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr}
             storage.write_arrays(run.work(f"partial/confidence/{cut.step}/{number:05d}.npz"), arrays)
-    _write_sequences(run, plan, histories, number)
+    if plan.trains:
+        _write_sequences(run, plan, histories, number)
 
 
 def _write_sequences(run: Run, plan: Plan, histories: Histories, number: int) -> None:
@@ -106,7 +108,7 @@ def _fit_on_sample(run: Run, plan: Plan, cut: Cut) -> None:
     past, products, sources = _sample(run, cut), storage.row_count(run.catalog), run.settings.retrieval.extra_sources
     if "regression" in sources:
         storage.write_arrays(fitted_url(run, "regression", cut.step), vars(Regression.fit(past, products)))
-    if "item2vec" in sources:
+    if "item2vec" in sources or (run.settings.similar.vectors, cut.step) == ("item2vec", 0):
         storage.write_arrays(
             fitted_url(run, "item2vec", cut.step), {"vectors": fit_item2vec(past, products, plan.seed)}
         )

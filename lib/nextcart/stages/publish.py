@@ -1,15 +1,92 @@
-"""Check that the tables are whole. The pipeline then moves the pointer."""
+"""Audit the tables, score earlier nights, ask the quality gate and write the report. The pipeline then releases."""
 
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from nextcart import storage
+import numpy as np
+import pyarrow as pa
+
+from nextcart import schemas, storage
+from nextcart.arrays import Array
+from nextcart.evaluation import realised
+from nextcart.evaluation.paired import by_model, estimate
+from nextcart.history.histories import Histories
+from nextcart.history.pairs import Pairs
+from nextcart.history.plan import Plan
+from nextcart.publishing.audit import audit_lists
+from nextcart.publishing.gate import Evidence, judge
+from nextcart.publishing.ledger import Ledger
+from nextcart.report import tallies
+from nextcart.report.night import write_report
 from nextcart.runs import Run
+from nextcart.serving.recommender import Recommender
+from nextcart.spark import run_tasks, session
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What one task found in its share of the users."""
+
+    audit: Counter[str]
+    tallies: tallies.Tallies
+    watched: pa.Table
 
 
 def main(run: Run) -> dict[str, Any]:
-    served, users = run.manifest.stages["recommend"].facts["users"], run.profile.users
-    if served != users:
-        raise RuntimeError(f"{served:,} of {users:,} users have a list")
-    storage.remove(run.work())
-    tables = {url.rpartition("/")[2]: storage.children(url) for url in storage.children(run.table())}
-    return {"rows": {name: sum(map(storage.row_count, parts)) for name, parts in tables.items()}}
+    spark, plan = session(run.locations), Plan.read(run)
+    earlier = Ledger.read(run.output).served(until=run.manifest.run_date)
+    parts = [*storage.children(run.histories), *storage.children(run.newcomers)]
+    tasks = min(len(parts), spark.sparkContext.defaultParallelism)
+    surveys = run_tasks(spark, partial(_survey, run, plan, earlier), [parts[first::tasks] for first in range(tasks)])
+    watched = pa.concat_tables(survey.watched for survey in surveys)
+    storage.write_table(run.watched, watched.sort_by([("user_id", "ascending"), ("model", "ascending")]))
+    realised.write_realised(spark, run, earlier)
+
+    totals = tallies.added(survey.tallies for survey in surveys)
+    ndcg = by_model(storage.read_folder(run.table("user_metrics")).to_pandas(), "ndcg", 10)
+    evidence = Evidence(
+        audit=sum((survey.audit for survey in surveys), Counter[str]()),
+        ndcg={model: estimate(ndcg[model]) for model in ndcg},
+        lead=estimate(ndcg["nextcart"] - ndcg["top_frequency"]) if len(ndcg) else None,
+        backtest_users=len(ndcg),
+        daily_orders=totals.get("days", np.zeros(0)),
+    )
+    run.manifest.verdict = judge(run, earlier[-1] if earlier else None, evidence)
+    write_report(run, earlier, totals, ndcg)
+    return {"rows": run.count_rows()}
+
+
+def _survey(run: Run, plan: Plan, earlier: list[Run], urls: list[str]) -> Survey:
+    tonight = Recommender(run, plan, plan.cuts[0])
+    tallier, audit = tallies.Tallier(tonight), Counter[str]()
+    counts, watched = tallies.added([]), [realised.WATCHED.empty_table()]
+    for url in urls:
+        part, is_newcomers = run.lists_of(url), url.startswith(run.newcomers)
+        users = storage.read_table(url)
+        lists = _lists(run, "recommendations", part)
+        histories = None if is_newcomers else Histories.from_arrow(users)
+        has_new = _has_new(tonight, histories) if histories else np.ones(len(users), bool)
+        check = partial(audit_lists, users=users["user_id"], catalog=tonight.catalog, allowed=tonight.offer.allowed)
+        audit += check(lists, is_owed=has_new | plan.repeats) + check(_lists(run, "discoveries", part), is_owed=has_new)
+        if histories:
+            counts = tallies.added([counts, tallier.count(histories, part)])
+            watched.append(realised.watched_lists(tonight, histories, lists))
+            for other in earlier:
+                if len(outcomes := realised.outcomes(other, histories, tonight.catalog)):
+                    storage.write_table(run.work(f"realised/{other.id}-{part}"), outcomes)
+    return Survey(audit, counts, pa.concat_tables(watched))
+
+
+def _lists(run: Run, table: str, part: str) -> pa.Table:
+    url, columns = f"{run.table(table)}/{part}", ["user_id", "rank", "product_id", "score"]
+    return storage.read_table(url, columns) if storage.exists(url) else schemas.LISTS.empty_table()
+
+
+def _has_new(tonight: Recommender, histories: Histories) -> Array:
+    """Whether there is any product on offer that the user never bought."""
+    pairs = Pairs.of_products(histories)
+    owned = np.bincount(pairs.user, tonight.offer.allowed[pairs.item], len(histories))
+    has_new: Array = owned < len(tonight.shelf.best_sellers)
+    return has_new

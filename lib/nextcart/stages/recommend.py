@@ -1,20 +1,19 @@
 """Run the backtest, then write tonight's lists and the product tables."""
 
-import math
+import operator
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql import SparkSession
 
-from nextcart import schemas, storage
-from nextcart.evaluation import backtest, metrics, tables
+from nextcart import storage
 from nextcart.evaluation.baselines import BASELINES
-from nextcart.features.shelf import Shelf
+from nextcart.evaluation.measure import backtest_lists, write_metrics
+from nextcart.evaluation.ratings import rating_merit, read_ratings
 from nextcart.history.catalog import Catalog
 from nextcart.history.cuts import Past
 from nextcart.history.histories import Histories
@@ -22,115 +21,83 @@ from nextcart.history.plan import Plan
 from nextcart.retrieval.neighbours import Neighbours
 from nextcart.runs import Run
 from nextcart.serving.baskets import basket_table
-from nextcart.serving.best_sellers import best_seller_table, segment_sums
+from nextcart.serving.best_sellers import BestSellers, merged_sums, segment_sums
 from nextcart.serving.debias import rarity_boost
-from nextcart.serving.lists import LINKS, ListWriter
+from nextcart.serving.lists import LINKS, ListWriter, list_table
 from nextcart.serving.opinions import fitted_url
 from nextcart.serving.recommender import Recommender
 from nextcart.serving.scored import Scored
-from nextcart.serving.similar import Neighbourhood
-from nextcart.spark import literal_path, run_tasks, session
-
-PRODUCTS_PER_TASK = 25_000
+from nextcart.similarity.table import Neighbourhood, table_pieces
+from nextcart.spark import run_tasks, session
 
 
 def main(run: Run) -> dict[str, Any]:
-    spark, plan, parts = session(), Plan.read(run), list(enumerate(storage.children(run.histories)))
-    run_tasks(spark, partial(_backtest_part, run, plan), parts)
-    model = _evaluate(spark, run, plan)
+    spark, plan = session(run.locations), Plan.read(run)
+    model = write_metrics(run, plan, backtest_lists(spark, run, plan))
 
-    pieces = math.ceil(run.profile.products / PRODUCTS_PER_TASK)
-    tasks: list[Callable[[], Any]] = [partial(_recommend_part, run, plan, model, part) for part in parts]
-    tasks += [partial(_write_similar, run, plan, piece, pieces) for piece in range(pieces)]
-    tasks.append(partial(_save_annoy, run, plan))
-    *users, annoy = run_tasks(spark, lambda task: task(), tasks)
-    _write_best_sellers(run, plan)
-    return {"model": model, "repeats": plan.repeats, "users": sum(users[: len(parts)]), "annoy": annoy}
-
-
-def _backtest_part(run: Run, plan: Plan, part: tuple[int, str]) -> None:
-    number, url = part
-    recommender = Recommender(run, plan, plan.cuts[1], Catalog.read(run.catalog))
-    rows = backtest.backtest_rows(recommender, Histories.read(url))
-    storage.write_table(storage.part_url(run.work("backtest"), number), rows)
+    # Each task gets its own copy, with nothing loaded yet.
+    tonight = partial(Recommender, run, plan, plan.cuts[0])
+    tasks: list[Callable[[], Any]] = [lambda: Neighbourhood.of(tonight()).save_annoy()]
+    tasks += [partial(_write_similar, tonight(), piece) for piece in range(table_pieces(run))]
+    tasks += [partial(_recommend_part, tonight(), model, url) for url in storage.children(run.histories)]
+    annoy, similar, *_ = run_tasks(spark, operator.call, tasks)
+    _write_best_sellers(spark, tonight())
+    return {"model": model, "repeats": plan.repeats, "annoy": annoy, "similar": similar}
 
 
-def _evaluate(spark: SparkSession, run: Run, plan: Plan) -> str:
-    """Write the metrics, and name the model that gives tonight's lists."""
-    rows = spark.read.schema(from_arrow_schema(backtest.SCHEMA)).parquet(literal_path(run.work("backtest")))
-    model = "nextcart" if plan.trainable else _best_baseline(rows)
-    if not plan.trainable:
-        rows = rows.unionByName(rows.where(F.col("model") == model).withColumn("model", F.lit("nextcart")))
-    scores = metrics.per_user(tables.ranked_lists(rows)).drop("truth_sales").cache()
-    tables.user_metrics(scores).write.parquet(run.table("user_metrics"))
-    figures = [tuple(row) for row in tables.accuracy(rows, scores).collect()]
-    scores.unpersist()
-    if figures:
-        figures += tables.spread(rows, Shelf.read(run, plan.cuts[1]))
-    table = pa.Table.from_pylist(
-        [dict(zip(schemas.METRICS.names, row, strict=True)) for row in figures], schemas.METRICS
+def _recommend_part(tonight: Recommender, model: str, url: str) -> None:
+    run, shelf, catalog, part = tonight.run, tonight.shelf, tonight.catalog, tonight.run.lists_of(url)
+    links = {name: table for name in LINKS if (table := _neighbours(run, name))}
+    writer, boost = (
+        ListWriter(shelf, catalog, tonight.offer, links),
+        rarity_boost(shelf.lines, run.settings.recommend.debias),
     )
-    table = table.sort_by([(name, "ascending") for name in ("model", "slice", "metric", "k")])
-    storage.write_table(storage.part_url(run.table("metrics"), 0), table)
-    return model
-
-
-def _best_baseline(rows: DataFrame) -> str:
-    """The first one unless another beats it in the backtest."""
-    scores = metrics.per_user(rows.where(F.col("slice") == "all"), depths=[10])
-    means = scores.groupBy("model").agg(F.round(F.avg("ndcg"), 9).alias("ndcg"))
-    ndcg = {row.model: row.ndcg for row in means.collect()}
-    return max(BASELINES, key=lambda name: ndcg.get(name, 0))
-
-
-def _recommend_part(run: Run, plan: Plan, model: str, part: tuple[int, str]) -> int:
-    number, url = part
-    recommender = Recommender(run, plan, plan.cuts[0], Catalog.read(run.catalog))
-    shelf, catalog, k = recommender.shelf, recommender.catalog, run.settings.recommend.k
-    writer = ListWriter(shelf, catalog, {name: table for name in LINKS if (table := _neighbours(run, name))})
-    boost = rarity_boost(shelf.lines, run.settings.recommend.debias)
-    everyone, written = recommender.cut.past(Histories.read(url)), defaultdict(list)
-    for past in map(everyone.take, everyone.histories.blocks(recommender.block_size)):
-        scored = _score(recommender, model, past)
-        recommendations, discoveries = writer.tables(past, scored, k, boost)
+    everyone, written = tonight.cut.past(Histories.read(url)), defaultdict(list)
+    for past in map(everyone.take, everyone.histories.blocks(tonight.block_size)):
+        scored = _score(tonight, model, past)
+        recommendations, discoveries = writer.tables(past, scored.ranked(boost), run.settings.recommend.k)
         written["recommendations"].append(recommendations)
         written["discoveries"].append(discoveries)
-        written["baskets"].append(basket_table(past.histories.user_id, scored, catalog))
+        written["baskets"].append(basket_table(past.histories.user_id, scored, catalog, tonight.offer))
     for name, blocks in written.items():
-        storage.write_table(storage.part_url(run.table(name), number), pa.concat_tables(blocks))
+        storage.write_table(f"{run.table(name)}/{part}", pa.concat_tables(blocks))
     if run.profile.user_attributes:
-        sums = pa.Table.from_pandas(segment_sums(everyone, run.profile.user_attributes), preserve_index=False)
-        storage.write_table(storage.part_url(run.work("segments"), number), sums)
-    return len(everyone)
+        sums = segment_sums(everyone, run.profile.user_attributes, len(catalog))
+        storage.write_table(run.work(f"segments/{part}"), pa.Table.from_pandas(sums, preserve_index=False))
 
 
-def _score(recommender: Recommender, model: str, past: Past) -> Scored:
+def _score(tonight: Recommender, model: str, past: Past) -> Scored:
     if model not in BASELINES:
-        return recommender.score(past, *recommender.describe(past))
-    scored = BASELINES[model](past, recommender.shelf, recommender.run.settings.recommend.k)
-    return scored if recommender.plan.repeats else scored.discoveries
+        return tonight.score(past, *tonight.describe(past))
+    scored = BASELINES[model](past, tonight.shelf, tonight.offer, tonight.run.settings.recommend.k)
+    return scored if tonight.plan.repeats else scored.discoveries
 
 
 def _neighbours(run: Run, source: str) -> Neighbours | None:
     return Neighbours.read(fitted_url(run, source, 0)) if source in run.settings.retrieval.extra_sources else None
 
 
-def _write_best_sellers(run: Run, plan: Plan) -> None:
-    parts = (storage.read_table(url).to_pandas() for url in storage.children(run.work("segments")))
-    table = best_seller_table(parts, Shelf.read(run, plan.cuts[0]), Catalog.read(run.catalog), run.settings.recommend.k)
-    storage.write_table(storage.part_url(run.table("best_sellers"), 0), table)
+def _write_similar(tonight: Recommender, piece: int) -> dict[str, Any]:
+    return Neighbourhood.of(tonight).write_piece(piece, _neighbours(tonight.run, "content"))
 
 
-def _neighbourhood(run: Run, plan: Plan) -> Neighbourhood:
-    vectors, shelf = storage.read_arrays(fitted_url(run, "als", 0))["vectors"], Shelf.read(run, plan.cuts[0])
-    return Neighbourhood.of(vectors, shelf, Catalog.read(run.catalog), run.settings.retrieval.searchable)
+def _write_best_sellers(spark: SparkSession, tonight: Recommender) -> None:
+    run, settings, merit = tonight.run, tonight.run.settings.recommend, None
+    if settings.best_sellers_by == "rating":
+        merit = rating_merit(read_ratings(spark, run), run.profile.user_attributes, tonight.catalog)
+    sums = merged_sums(storage.read_table(url).to_pandas() for url in storage.children(run.work("segments")))
+    best_sellers = BestSellers.of(sums, tonight.shelf, tonight.offer, settings.k, merit)
+    storage.write_table(storage.part_url(run.table("best_sellers"), 0), best_sellers.table(tonight.catalog))
+    if newcomers := storage.children(run.newcomers):
+        run_tasks(spark, partial(_serve_newcomers, run, best_sellers), newcomers)
 
 
-def _write_similar(run: Run, plan: Plan, piece: int, pieces: int) -> None:
-    products = Shelf.read(run, plan.cuts[0]).best_sellers[piece::pieces]
-    table = _neighbourhood(run, plan).table(products, run.settings.recommend.k, _neighbours(run, "content"))
-    storage.write_table(storage.part_url(run.table("similar_products"), piece), table)
-
-
-def _save_annoy(run: Run, plan: Plan) -> dict[str, float]:
-    return _neighbourhood(run, plan).save_annoy(run.model("similar_products"), plan.seed)
+def _serve_newcomers(run: Run, best_sellers: BestSellers, url: str) -> None:
+    users, catalog = storage.read_table(url), Catalog.read(run.catalog)
+    ranked, has_segment = best_sellers.for_users(users["attributes"].combine_chunks(), run.profile.user_attributes)
+    praise = "highly rated" if run.settings.recommend.best_sellers_by == "rating" else "popular"
+    reasons = pa.array([f"{praise} among our customers", f"{praise} among customers like you", "from the catalogue"])
+    reason = np.where(ranked.score > 0, has_segment[ranked.owner], 2)
+    table = list_table(users["user_id"].combine_chunks(), ranked, reasons.take(reason), catalog)
+    for name in ("recommendations", "discoveries"):
+        storage.write_table(f"{run.table(name)}/{run.lists_of(url)}", table)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from nextcart import storage
 from nextcart.arrays import Array
 from nextcart.features.shelf import Shelf
 from nextcart.history.catalog import Catalog
@@ -28,9 +29,7 @@ MIN_SALES = 3
 
 def main(run: Run) -> dict[str, Any]:
     plan, settings = Plan.read(run), run.settings.candidate_model
-    if not plan.trainable:
-        return {}
-    device, catalog = start_training(plan.seed), Catalog.read(run.catalog)
+    device, catalog = start_training(plan.seed, run.settings.train.device), Catalog.read(run.catalog)
     record_sets = {step: RecordSet.open(run.work(f"sequences/{step}")) for step in plan.fits}
     examples = sum(records.count for records in record_sets.values())
     passes = min(math.ceil(MIN_STEPS * BATCH_SIZE / max(examples, 1)), MAX_PASSES)
@@ -52,8 +51,13 @@ def main(run: Run) -> dict[str, Any]:
                     dataset, initial_epoch=len(losses), epochs=epochs, callbacks=[board], shuffle=False, verbose=0
                 )
                 losses += fitted.history["loss"]
-            save_model(tower, f"{candidate_model_folder(run, step)}/model.keras")
-            vocabulary.write(f"{candidate_model_folder(run, step)}/vocabulary.parquet")
+            folder, embeddings = (
+                candidate_model_folder(run, step),
+                tower.get_layer("product_embedding").get_weights()[0],
+            )
+            save_model(tower, f"{folder}/model.keras")
+            vocabulary.write(f"{folder}/vocabulary.parquet")
+            storage.write_arrays(f"{folder}/embeddings.npz", {"vectors": embeddings})
     return {"device": device, "examples": examples, "vocabulary": len(products), "loss": losses}
 
 

@@ -1,0 +1,1 @@
+"""Training and scoring variants of the settings on the same held-out users."""

@@ -1,0 +1,59 @@
+"""Whether tonight may take over the published run's models."""
+
+from datetime import date
+
+import numpy as np
+
+from nextcart import storage
+from nextcart.console import log
+from nextcart.history.plan import Plan
+from nextcart.rules import Rules
+from nextcart.runs import Run, published_id
+
+MODELS = ("ranker.keras", "candidate_model", "earlier")
+TRAINED_WITH = {"seed", "als", "candidate_model", "retrieval", "ranker", "backtest"}
+
+
+def reuse_models(run: Run, plan: Plan) -> Plan:
+    """If they are fit for it, copy the models and cut the plan down to tonight and the backtest.
+
+    The backtest stays honest: its cut is no earlier than the one that those models were kept from seeing past.
+    """
+    if not run.settings.train.reuse_days or not plan.trainable or not published_id(run.output):
+        return plan
+    source = Run.published(run.output)
+    if obstacle := _obstacle(run, plan, source):
+        log.info("      training afresh, because %s", obstacle)
+        return plan
+    theirs = Plan.read(source)
+    for name in MODELS:
+        storage.copy(source.model(name), run.model(name))
+    log.info("      reusing the models trained on %s", theirs.trained_on)
+    share = min(plan.held_out_share, theirs.held_out_share)
+    changes = {"cuts": plan.cuts[:2], "fits": [1, 0], "held_out_share": share, "trained_on": theirs.trained_on}
+    return plan.model_copy(update=changes | {"reused_from": source.id})
+
+
+def _obstacle(run: Run, plan: Plan, source: Run) -> str | None:
+    if source.manifest.code_fingerprint != run.manifest.code_fingerprint:
+        return "nextcart has changed"
+    theirs, today = Plan.read(source), run.manifest.run_date
+    if not theirs.trainable:
+        return "the published run has no models"
+    if not 0 <= (today - theirs.trained_on).days < run.settings.train.reuse_days:
+        return f"the published models are from {theirs.trained_on}"
+    if run.settings.model_dump(include=TRAINED_WITH) != source.settings.model_dump(include=TRAINED_WITH):
+        return "the settings have changed"
+    if _shape(run, plan) != _shape(source, theirs) or _extent(run) < _extent(source):
+        return "the input has changed in kind, or ends earlier"
+    if not np.isin(Rules.read(run).opted_out, Rules.read(source).opted_out).all():
+        return "more users have opted out"
+    return None
+
+
+def _shape(run: Run, plan: Plan) -> tuple[object, ...]:
+    return run.profile.clock, run.profile.user_attributes, plan.repeats, plan.announced_share > 0
+
+
+def _extent(run: Run) -> tuple[date, int]:
+    return run.profile.last_date or date.min, 0 if run.profile.last_date else run.profile.orders

@@ -1,0 +1,1 @@
+"""What stands between a finished run and its readers: the gate, the pointer, warehouses and retention."""

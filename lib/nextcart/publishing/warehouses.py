@@ -1,0 +1,83 @@
+"""Keeping each warehouse in step with the runs, and the ledger in step with each warehouse."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date
+
+from nextcart.console import log
+from nextcart.publishing.ledger import Ledger, SinkState
+from nextcart.runs import Run
+from nextcart.settings import WarehouseSettings
+from nextcart.sinks import Sink, open_sink
+
+
+@dataclass(frozen=True)
+class Warehouses:
+    """Each method tries every sink, skips what is already done, and returns the failures."""
+
+    output: str
+    settings: WarehouseSettings
+    ledger: Ledger
+
+    def load(self, run: Run) -> list[str]:
+        day = run.manifest.run_date
+
+        def step(sink: Sink, state: SinkState) -> None:
+            if state.partitions.get(day) != run.id:
+                state.partitions[day] = None
+                self.ledger.save()
+                sink.load(run)
+                state.partitions[day] = run.id
+
+        return self._each(step)
+
+    def switch(self, run: Run) -> list[str]:
+        def step(sink: Sink, state: SinkState) -> None:
+            sink.show(run.manifest.run_date)
+            state.current = run.id
+
+        return self._each(step)
+
+    def expire(self, kept: list[Run]) -> list[str]:
+        """Drop the partitions that no kept run accounts for."""
+        ids, days = {run.id for run in kept}, {run.manifest.run_date for run in kept}
+
+        def expired(state: SinkState) -> list[date]:
+            held = state.partitions.items()
+            return [day for day, id_ in held if (id_ not in {*ids, state.current} if id_ else day not in days)]
+
+        def step(sink: Sink, state: SinkState) -> None:
+            for day in expired(state):
+                sink.drop(day)
+                del state.partitions[day]
+
+        return self._each(step, where=lambda state: bool(expired(state)))
+
+    def runs_in_use(self) -> set[str | None]:
+        return {run_id for location in self.settings.sinks for run_id in self._state(location).partitions.values()}
+
+    def _state(self, location: str) -> SinkState:
+        return self.ledger.sinks.setdefault(f"{location} {self.settings.prefix}*", SinkState())
+
+    def _each(
+        self, step: Callable[[Sink, SinkState], None], where: Callable[[SinkState], bool] = lambda _: True
+    ) -> list[str]:
+        failures = []
+        for location in self.settings.sinks:
+            state = self._state(location)
+            if not where(state):
+                continue
+            try:
+                step(open_sink(location, self.settings, self.output), state)
+                state.error = None
+            except Exception as error:  # whatever one sink raises, the others get their turn
+                log.debug("%s failed", location, exc_info=True)
+                state.error = _gist(error)
+                failures.append(f"{location}: {state.error}")
+            self.ledger.save()
+        return failures
+
+
+def _gist(error: Exception) -> str:
+    java = getattr(error, "java_exception", None)
+    return str(java.toString() if java else error).strip().partition("\n")[0][:500] or type(error).__name__

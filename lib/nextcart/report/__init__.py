@@ -1,0 +1,1 @@
+"""The pages that people read: a night's report, and a comparison."""
