@@ -1,8 +1,9 @@
 BIN := .venv/bin
 UV := .tools/uv/bin/uv
+COMPILE := $(UV) pip compile --quiet --python-version 3.11 --no-header --no-annotate
 export JAVA_HOME := $(CURDIR)/.tools/java
 
-.PHONY: setup demo test test-connectors lint lock
+.PHONY: setup demo test test-connectors test-cluster lint lock dist
 
 setup: .venv/.installed
 
@@ -12,12 +13,19 @@ demo: setup
 	$(BIN)/nextcart show 1 --output .demo/output
 
 test: lint
-	$(BIN)/pytest --ignore tests/connectors
+	$(BIN)/pytest --ignore tests/connectors --ignore tests/cluster
 
-# Starts PostgreSQL, and fetches the JDBC driver and the BigQuery connector from Maven Central.
+# Starts PostgreSQL and Chromium, and fetches the JVM connectors from Maven Central.
 test-connectors: setup
-	scripts/install-system.sh postgresql
+	scripts/install-system.sh servers
 	$(BIN)/pytest tests/connectors
+
+# Starts a Spark master with two workers and a Cloud Storage emulator, and loads Airflow and Spark 4.1.
+test-cluster: setup .tools/fake-gcs-server .tools/airflow/.installed .tools/spark4/.installed
+	$(BIN)/pytest tests/cluster
+
+dist: setup
+	scripts/package.sh dist
 
 lint: setup
 	$(BIN)/ruff check .
@@ -26,16 +34,36 @@ lint: setup
 
 # After changing the dependencies in pyproject.toml.
 lock: $(UV)
-	$(UV) pip compile --quiet --extra dev --python-version 3.11 --no-header --no-annotate \
-		pyproject.toml --output-file requirements.lock
+	$(COMPILE) --extra dev pyproject.toml --output-file requirements.lock
+	$(COMPILE) --override conf/spark4-overrides.txt --no-emit-package petastorm pyproject.toml \
+		--output-file requirements-spark4.lock
+	$(COMPILE) tests/cluster/airflow.in --output-file tests/cluster/airflow.lock
 
 $(UV):
 	scripts/install-system.sh
 	python3 -m venv .tools/uv
 	.tools/uv/bin/pip install --quiet uv==0.14.0
 
+# environment FOLDER LOCK_FILE
+define environment
+$(UV) venv --quiet --allow-existing --python 3.11 $(1)
+$(UV) pip sync --quiet --compile-bytecode --python $(1)/bin/python $(2)
+endef
+
 .venv/.installed: requirements.lock pyproject.toml | $(UV)
-	$(UV) venv --quiet --allow-existing --python 3.11 .venv
-	$(UV) pip sync --quiet --compile-bytecode --python $(BIN)/python requirements.lock
+	$(call environment,.venv,$<)
 	$(UV) pip install --quiet --python $(BIN)/python --no-deps --editable .
 	touch $@
+
+.tools/spark4/.installed: requirements-spark4.lock | $(UV)
+	$(call environment,$(@D),$<)
+	$(UV) pip install --quiet --python $(@D)/bin/python --no-deps --editable .
+	touch $@
+
+.tools/airflow/.installed: tests/cluster/airflow.lock | $(UV)
+	$(call environment,$(@D),$<)
+	touch $@
+
+.tools/fake-gcs-server:
+	scripts/install-system.sh go
+	GOBIN=$(CURDIR)/.tools go install github.com/fsouza/fake-gcs-server@v1.56.1

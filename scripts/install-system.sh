@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Install what pip cannot, through the system's package manager, and only where it is missing.
-# Links a Java that Spark 3.5 supports at .tools/java. With the argument `postgresql`, also installs what the
-# connector tests start.
+# Links a Java that Spark 3.5 supports at .tools/java. The arguments `servers` and `go` add what the connector
+# tests and the cluster tests need.
 set -euo pipefail
 
 as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
@@ -40,10 +40,13 @@ python3 -c 'import ensurepip, os, sysconfig; os.stat(sysconfig.get_path("include
   install "python3 python3-venv python3-dev" "python3 python3-devel" python
 find_java >/dev/null || install openjdk-17-jre-headless java-17-openjdk-headless openjdk@17
 
-if [ "${1:-}" = postgresql ]; then
+if [ "${1:-}" = servers ]; then
   command -v initdb >/dev/null || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null ||
     install postgresql postgresql-server postgresql
   command -v openssl >/dev/null || install openssl openssl openssl
+  command -v chromedriver >/dev/null || install "chromium chromium-driver" "chromium chromedriver" "chromium chromedriver"
+elif [ "${1:-}" = go ]; then
+  command -v go >/dev/null || install golang-go golang go
 fi
 
 java_home=$(find_java)

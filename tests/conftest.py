@@ -4,9 +4,10 @@ from datetime import date
 import pytest
 from hypothesis import settings
 from nextcart import pipeline
+from nextcart.cli import main
 from nextcart.settings import load_settings
 from nextcart.spark import session
-from shops import planted_shop, write_shop
+from shops import planted_shop, small_shop, write_shop
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -23,11 +24,13 @@ def spark():
 def night(spark, tmp_path_factory):
     """Runs the stages up to `until` on a folder, or on tables, and gives the run."""
 
-    def run_until(source, *overrides, until="publish", run_date=RUN_DATE):
+    def run_until(source, *overrides, until="publish", run_date=RUN_DATE, output=None):
         # Spark would read these brackets as a pattern, and Petastorm would cut the path at the #.
         folder = tmp_path_factory.mktemp("night") / "my shop [1] #2"
         location = write_shop(folder / "input", source) if isinstance(source, dict) else source
-        run = pipeline.begin(str(location), str(folder / "output"), load_settings(None, overrides), run_date, None)
+        run = pipeline.begin(
+            str(location), str(output or folder / "output"), load_settings(None, overrides), run_date, None
+        )
         names = [stage.name for stage in pipeline.STAGES]
         for name in itertools.islice(names, names.index(until) + 1):
             pipeline.run_stage(run, name)
@@ -40,3 +43,19 @@ def night(spark, tmp_path_factory):
 def planted(night):
     """A published night on the planted shop."""
     return night(planted_shop(), "ranker.max_cuts=3")
+
+
+@pytest.fixture(scope="session")
+def small(night):
+    """A published night on a shop too small to train on. Tests that change an output work on copies of it."""
+    return night(small_shop(), "recommend.k=5")
+
+
+@pytest.fixture
+def nextcart(capfd, spark):
+    def call(*arguments):
+        with pytest.raises(SystemExit) as exit_:
+            main(list(map(str, arguments)))
+        return exit_.value.code, *capfd.readouterr()
+
+    return call

@@ -52,6 +52,13 @@ def planted_shop(users=240, seed=0):
     }
 
 
+def small_shop():
+    """Twelve users, and one more who is listed and has never ordered."""
+    shop = planted_shop(users=12)
+    shop["users"].loc[12] = "newcomer", "region 2"
+    return shop
+
+
 def write_shop(folder, tables):
     """Each table is a data frame, or the text of a CSV file."""
     folder.mkdir(parents=True, exist_ok=True)

@@ -6,19 +6,8 @@ import sys
 import pandas as pd
 import pytest
 import reading
-from nextcart.cli import main
 from nextcart.settings import Settings, load_settings
 from shops import instacart_tables, write_shop
-
-
-@pytest.fixture
-def nextcart(capsys, spark):
-    def call(*arguments):
-        with pytest.raises(SystemExit) as exit_:
-            main(list(map(str, arguments)))
-        return exit_.value.code, *capsys.readouterr()
-
-    return call
 
 
 def test_run_shows_progress_and_results_and_nothing_from_spark(tmp_path):
@@ -26,7 +15,9 @@ def test_run_shows_progress_and_results_and_nothing_from_spark(tmp_path):
     command = [sys.executable, "-m", "nextcart", "run", "--input", "input", "--output", "output"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    assert [line for line in result.stderr.splitlines() if not line.startswith(("[", "      done in"))] == []
+    assert [
+        line for line in result.stderr.splitlines() if not line.startswith(("[", "      done in", "      published"))
+    ] == []
     assert result.stderr.count("done in") == 7
     assert "nDCG" in result.stdout
     assert f"Published lists for 2 users in {tmp_path}/output/runs/" in result.stdout

@@ -12,7 +12,7 @@ from nextcart.records import RecordSet
 from nextcart.settings import ExtraSource
 from shops import histories_of, planted_shop
 
-SETTINGS = "ranker.max_cuts=3", f"retrieval.extra_sources={','.join(get_args(ExtraSource))}"
+SETTINGS = "ranker.max_cuts=3", "ranker.split=per_user", f"retrieval.extra_sources={','.join(get_args(ExtraSource))}"
 
 
 def test_an_undated_cut_hides_each_users_last_orders():
@@ -39,7 +39,17 @@ def test_no_cut_trains_on_the_order_that_the_backtest_holds_out():
         "validation_share": 0,
         "announced_share": 0,
     }
-    plan = Plan(seed=0, cuts=cuts, fits=[2, 1], trainable=True, repeats=True, held_out_share=1, **shares)
+    plan = Plan(
+        seed=0,
+        backtest_seed=0,
+        trained_on="2024-01-01",
+        cuts=cuts,
+        fits=[2, 1],
+        trainable=True,
+        repeats=True,
+        held_out_share=1,
+        **shares,
+    )
     assert [plan.training_users(histories, cut).user_id.to_pylist() for cut in cuts[1:]] == [[], ["u0"]]
 
 
@@ -66,7 +76,7 @@ def test_changing_what_was_bought_after_a_cut_leaves_its_features_as_they_were(n
     for step in (2, 3):
         before, after = examples_at(original, step), examples_at(altered, step)
         assert len(before["numeric"]) > 100
-        for name in ("numeric", "crosses", "categories"):
+        for name in ("numeric", "crosses", "categories", "histories", "likeness"):
             assert before[name] == after[name]
         assert before["labels"] != after["labels"]
     assert examples_at(original, 1)["numeric"] != examples_at(altered, 1)["numeric"]

@@ -7,6 +7,7 @@ from nextcart.features.shelf import Shelf
 from nextcart.history.cuts import Cut
 from nextcart.retrieval.sequences import Sequences
 from nextcart.serving.lists import ListWriter
+from nextcart.serving.offer import Offer
 from shops import catalog_of, histories_of
 
 ANNA, BEN = [[0, 1], [0], [2, 0], [1]], [[3], [3, 2]]
@@ -37,7 +38,12 @@ def test_a_sequence_holds_only_the_users_earlier_products_newest_first():
 def test_top_frequency_lists_own_products_then_best_sellers_with_true_reasons():
     past, catalog = Cut(0).past(histories_of(ANNA, BEN)), catalog_of(5)
     shelf = Shelf.of(ProductSums.of(past, 5), catalog)
-    rows = ListWriter(shelf, catalog, {}).tables(past, top_frequency(past, shelf, 10), 10)[0].to_pylist()
+    offer = Offer.everything(5)
+    rows = (
+        ListWriter(shelf, catalog, offer, {})
+        .tables(past, top_frequency(past, shelf, offer, 10).ranked(), 10)[0]
+        .to_pylist()
+    )
     assert [
         (row["rank"], row["product_id"], row["is_repeat"], row["reason"]) for row in rows if row["user_id"] == "u1"
     ] == [

@@ -33,5 +33,5 @@ def test_stages_launched_one_by_one_give_the_same_tables_as_one_run(planted, tmp
         (shop / "transactions.csv").write_text("this arrived in the middle of the night")
 
     staged = Run.published(str(output))
-    for name in planted.manifest.stages["publish"].facts["rows"]:
+    for name in planted.row_counts:
         pd.testing.assert_frame_equal(reading.table(staged, name), reading.table(planted, name), check_exact=True)

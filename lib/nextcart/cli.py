@@ -138,6 +138,7 @@ def _exit_after(options: argparse.Namespace) -> NoReturn:
 
 
 def _log(message: str, status: int, error: Exception | None = None) -> None:
+    facts = {"event": "nextcart_failed" if status else "nextcart_finished", "exit_status": status}
     if message:
         with progress(quiet=False, as_json=True):
-            (log.error if status else log.info)("%s", message, exc_info=error, extra={"facts": {"exit_status": status}})
+            (log.error if status else log.info)("%s", message, exc_info=error, extra={"facts": facts})

@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import reading
-from nextcart.runs import Run
 from nextcart.connectors import CONNECTORS
+from nextcart.runs import Run
 from nextcart.sources.databases import PASSWORD_VARIABLE
 from servers import PASSWORD, bigquery, postgresql
 from shops import instacart_tables

@@ -1,30 +1,43 @@
-"""A history split into liked and disliked lines, as tokens that the ranker embeds and pools."""
+"""A history split into liked and disliked lines, each pooled into an embedding, with its aisles and hours.
+
+Products are pooled in the candidate model's space. Given product embeddings of its own, the ranker overfits.
+"""
 
 import numpy as np
+from scipy import sparse
 
-from nextcart.arrays import Array, places, starts_of
+from nextcart.arrays import Array, places
 from nextcart.history.catalog import Catalog
 from nextcart.history.cuts import Past
+from nextcart.retrieval.candidates import Candidates
+from nextcart.retrieval.content import unit_rows
+from nextcart.retrieval.search import VectorIndex, VectorOpinion
 from nextcart.settings import Split
 
 LENGTH = 32
-PRODUCT_TOKENS, AISLE_TOKENS, HOUR_TOKENS = 2**14, 2**9, 24
+AISLE_TOKENS, HOUR_TOKENS = 2**9, 24
 """Tokens count from 1, and 0 is masked."""
 
 
-def product_tokens(catalog: Catalog, product: Array) -> Array:
-    tokens: Array = (catalog.key[product] % PRODUCT_TOKENS).astype(np.int32) + 1
+def likeness(past: Past, candidates: Candidates, liked: Array, index: VectorIndex) -> Array:
+    """(rows, 2): each candidate's cosine with the mean of the user's liked lines, and of the disliked ones."""
+    histories, shape = past.histories, (len(past), len(index.vectors))
+    sides = (
+        sparse.csr_matrix((np.float32(side), histories.product, histories.user_line_starts), shape)
+        for side in (liked, ~liked)
+    )
+    pools = (VectorOpinion(index, unit_rows(lines @ index.vectors)) for lines in sides)
+    return np.column_stack([pool.score(candidates.user, candidates.product) for pool in pools])
+
+
+def aisles_and_hours(past: Past, catalog: Catalog) -> Array:
+    """(users, 2, LENGTH): the tokens of the latest lines, newest first."""
+    histories, starts = past.histories, past.histories.user_line_starts
+    lines = starts[1:, None] - 1 - np.arange(LENGTH)
+    aisle = (catalog.aisle_key[histories.product[lines.clip(0)]] % AISLE_TOKENS).astype(np.int32)
+    hour = histories.moments.hour[histories.line_order[lines.clip(0)]]
+    tokens: Array = (np.stack([aisle, hour], axis=1) + 1) * (lines >= starts[:-1, None])[:, None]
     return tokens
-
-
-def split_histories(past: Past, catalog: Catalog, split: Split, mean_order_number: float) -> Array:
-    """(users, 4, LENGTH): the latest liked products, disliked products, aisles and hours, newest first."""
-    histories, liked = past.histories, liked_lines(past, split, mean_order_number)
-    product, everything = product_tokens(catalog, histories.product), np.ones(len(liked), bool)
-    aisle = catalog.aisle_key[histories.product] % AISLE_TOKENS + 1
-    hour = histories.moments.hour[histories.line_order] + 1
-    columns = (product, liked), (product, ~liked), (aisle, everything), (hour, everything)
-    return np.stack([_latest(past, tokens, wanted) for tokens, wanted in columns], axis=1)
 
 
 def liked_lines(past: Past, split: Split, mean_order_number: float) -> Array:
@@ -46,11 +59,3 @@ def _foresight(past: Past, liked: Array) -> Array:
     hits, guesses, size = (np.bincount(pairs.user, flags, len(past)) for flags in (guessed & bought, guessed, bought))
     f1: Array = 2 * hits / (guesses + size)
     return f1
-
-
-def _latest(past: Past, tokens: Array, wanted: Array) -> Array:
-    starts = starts_of(np.bincount(past.histories.line_user[wanted], minlength=len(past)))
-    rows = starts[1:, None] - 1 - np.arange(LENGTH)
-    padded = np.append(tokens[wanted].astype(np.int32), np.int32(0))
-    latest: Array = padded[np.where(rows >= starts[:-1, None], rows, -1)]
-    return latest

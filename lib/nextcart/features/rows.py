@@ -7,14 +7,12 @@ import numpy as np
 from nextcart.arrays import Array, buckets, hash_texts, kernel, mix
 from nextcart.features.group import FeatureGroup, log
 from nextcart.features.habits import AISLE, OWN, USER, Habits, fading
-from nextcart.features.likes import product_tokens, split_histories
 from nextcart.features.products import PRODUCT
 from nextcart.features.shelf import Shelf
 from nextcart.history.catalog import Catalog
 from nextcart.history.cuts import Past
 from nextcart.history.pairs import Pairs
 from nextcart.retrieval.candidates import SOURCES, Candidates
-from nextcart.settings import Split
 
 CROSS_BUCKETS, CATEGORY_BUCKETS = 2**16, 2**10
 CROSSED_ATTRIBUTES = 4
@@ -74,7 +72,7 @@ class Rows:
     per_user: dict[str, Array]
 
 
-def ranker_rows(past: Past, candidates: Candidates, shelf: Shelf, catalog: Catalog, split: Split = "none") -> Rows:
+def ranker_rows(past: Past, candidates: Candidates, shelf: Shelf, catalog: Catalog) -> Rows:
     user, product = candidates.user, candidates.product
     own = Habits(past, past.pairs)
     aisles = Habits(past, Pairs.of(past.histories, catalog.aisle[past.histories.product]))
@@ -96,10 +94,7 @@ def ranker_rows(past: Past, candidates: Candidates, shelf: Shelf, catalog: Catal
         "crosses": buckets(_crosses(own, candidates, catalog), CROSS_BUCKETS),
         "categories": buckets(categories, CATEGORY_BUCKETS),
     }
-    if split == "none":
-        return Rows(per_row, {})
-    histories = split_histories(past, catalog, split, float(shelf.mean_order_number))
-    return Rows(per_row | {"product": product_tokens(catalog, product)}, {"histories": histories})
+    return Rows(per_row, {})
 
 
 def _crosses(own: Habits, candidates: Candidates, catalog: Catalog) -> list[Array]:

@@ -29,7 +29,7 @@ class Shape:
     has_lists: bool
     """Whether `lists` numbers groups of rows that compete with each other."""
     has_histories: bool
-    """Whether each list comes with `histories`, and each row with its `product`."""
+    """Whether each list comes with `histories`, and each row with its `likeness`."""
 
     @classmethod
     def of(cls, sample: Mapping[str, Array], cross_buckets: int, category_buckets: int) -> "Shape":
@@ -60,23 +60,20 @@ def _deep(shape: Shape, given: Callable[..., Tensor], base_logit: float) -> Tens
     embedded = keras.layers.Embedding(shape.category_buckets, 4)(given("categories", shape.categories))
     parts = [standardise(given("numeric", len(shape.mean), dtype="float32")), keras.layers.Flatten()(embedded)]
     if shape.has_histories:
-        parts += _likes(given("histories", 4, likes.LENGTH), given("product"), given("lists"))
+        parts += [given("likeness", 2, dtype="float32"), *_pooled(given("histories", 2, likes.LENGTH), given("lists"))]
     deep = keras.layers.Dense(128, activation="relu")(keras.layers.Concatenate()(parts))
     deep = keras.layers.Dense(64, activation="relu")(deep)
     deep = keras.layers.Dense(32, activation="relu")(ListContext()(deep, given("lists")) if shape.has_lists else deep)
     return keras.layers.Dense(1, bias_initializer=keras.initializers.Constant(base_logit))(deep)
 
 
-def _likes(histories: Tensor, product: Tensor, lists: Tensor) -> list[Tensor]:
-    """Per row: how near the product lies to the pooled liked and disliked ones, and the pooled aisles and hours."""
-    products = keras.layers.Embedding(likes.PRODUCT_TOKENS + 1, 8)
-    tables = products, products, *(keras.layers.Embedding(n + 1, 4) for n in (likes.AISLE_TOKENS, likes.HOUR_TOKENS))
-    liked, disliked, aisles, hours = (
-        ops.take(MaskedPooling()(table(histories[:, place]), histories[:, place]), lists, axis=0)
-        for place, table in enumerate(tables)
-    )
-    candidate = products(product)
-    return [*(ops.sum(candidate * pool, axis=1, keepdims=True) for pool in (liked, disliked)), aisles, hours]
+def _pooled(histories: Tensor, lists: Tensor) -> list[Tensor]:
+    """Per row: the user's pooled aisles and hours."""
+    tokens = histories[:, 0], histories[:, 1]
+    tables = (keras.layers.Embedding(size + 1, 4) for size in (likes.AISLE_TOKENS, likes.HOUR_TOKENS))
+    return [
+        ops.take(MaskedPooling()(table(some), some), lists, axis=0) for table, some in zip(tables, tokens, strict=True)
+    ]
 
 
 def list_loss(targets: Tensor, logits: Tensor) -> Tensor:

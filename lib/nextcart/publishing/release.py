@@ -69,6 +69,7 @@ def _release(
     else:
         failures = warehouses.switch(run)
         run.publish()
+        log.info("      published %s", run.id, extra={"facts": {"event": "nextcart_published", "run_id": run.id}})
         withdrawn = {*(undone or ()), original.id} - {run.id}
         ledger.forget(withdrawn)
         ledger.rolled_back += sorted(withdrawn)

@@ -74,10 +74,10 @@ def lines(
         if percent:
             axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         if len(series) > 1:
-            axes.legend()
+            axes.legend(loc="lower left", bbox_to_anchor=(-0.1, 1), ncols=3, borderaxespad=0.1, columnspacing=1)
         axes.set_xlabel(x_label)
 
-    return _chart(title, note, draw)
+    return _chart(title, note, draw, header=0.1 + 0.2 * (len(series) > 1) + 0.15 * (len(series) > 3))
 
 
 def ranking(title: str, note: str, values: Mapping[str, float], form: str = ",.0f") -> Chart:
@@ -128,7 +128,14 @@ def _label(text: str) -> str:
     return printable(text if len(text) <= LABEL_LENGTH else text[: LABEL_LENGTH - 1] + "…")
 
 
-def _chart(title: str, note: str, draw: Callable[[Axes], None], rows: Iterable[str] = (), footer: float = 0.5) -> Chart:
+def _chart(
+    title: str,
+    note: str,
+    draw: Callable[[Axes], None],
+    rows: Iterable[str] = (),
+    footer: float = 0.5,
+    header: float = 0.1,
+) -> Chart:
     """Margins are worked out here, because Matplotlib's own layout would draw everything twice."""
     labels, text = list(map(_label, rows)), io.StringIO()
     height = ROW_HEIGHT * len(labels) + footer + 0.2 if labels else HEIGHT
@@ -137,7 +144,7 @@ def _chart(title: str, note: str, draw: Callable[[Axes], None], rows: Iterable[s
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # the browser has the fonts
         figure = Figure((WIDTH, height))
-        draw(figure.add_axes((left / WIDTH, footer / height, 1 - (left + 0.2) / WIDTH, 1 - (footer + 0.1) / height)))
+        draw(figure.add_axes((left / WIDTH, footer / height, 1 - (left + 0.2) / WIDTH, 1 - (footer + header) / height)))
         figure.savefig(
             text, format="svg", transparent=True, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
         )

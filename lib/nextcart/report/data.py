@@ -31,8 +31,10 @@ def order_charts(tallies: Tallies) -> Iterator[Chart]:
         ("gap", "Gaps between orders", "days"),
         ("basket_size", "Basket sizes", "products"),
     ):
-        if len(used := np.flatnonzero(tallies[name])):
-            note = f"The last bar is {LONGEST} or more." * (int(used[-1]) == LONGEST)
+        if len(used := np.flatnonzero(tallies[name][:LONGEST])):
+            note = f"Not shown: {tallies[name][LONGEST] / tallies[name].sum():.1%} at {LONGEST} or more." * bool(
+                tallies[name][LONGEST]
+            )
             yield charts.bars(
                 title, note, np.arange(used[0], used[-1] + 1), tallies[name][used[0] : used[-1] + 1], unit
             )

@@ -23,7 +23,7 @@ Tallies = dict[str, Any]
 """Arrays of a fixed size, and Counters."""
 
 LONGEST = 60
-"""Order numbers, gaps and basket sizes from here on share a bar."""
+"""Order numbers, gaps and basket sizes from here on are counted together."""
 DAYS = 364
 PAIRED_PRODUCTS, EMBEDDED_PRODUCTS, SAMPLED_PAIRS = 200, 10_000, 5000
 VALUES_PER_ATTRIBUTE = 300

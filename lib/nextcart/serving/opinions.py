@@ -96,6 +96,11 @@ class Panel:
             self._item2vec_index, unit_rows(self._liking(past, power=1) @ self._item2vec_index.vectors)
         )
 
+    @cached_property
+    def product_space(self) -> VectorIndex:
+        """The candidate model's embeddings as unit vectors."""
+        return VectorIndex(unit_rows(self._tower_index.vectors[:, :-1]), self._tower_index.searchable)
+
     def _liking(self, past: Past, power: float) -> sparse.csr_matrix:
         """Users by products, each row adding up to 1. An order n back counts n ** -power."""
         pairs = past.pairs

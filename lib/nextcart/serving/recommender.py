@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from nextcart.arrays import Array
+from nextcart.features import likes
 from nextcart.features.rows import Rows, ranker_rows
 from nextcart.features.shelf import Shelf
 from nextcart.history.catalog import Catalog
@@ -57,7 +58,12 @@ class Recommender:
         if self.offer.per_aisle:  # the sources may crowd into a few aisles, and the lists must stay full
             reserved = self.offer.new_best_sellers(past, self.shelf.best_sellers, self.run.settings.recommend.k)
         candidates = find_candidates(past, opinions or self.panel.ask(past), counts, self.offer.allowed, reserved)
-        return candidates, ranker_rows(past, candidates, self.shelf, self.catalog, self.run.settings.ranker.split)
+        rows, split = ranker_rows(past, candidates, self.shelf, self.catalog), self.run.settings.ranker.split
+        if split != "none":
+            liked = likes.liked_lines(past, split, float(self.shelf.mean_order_number))
+            rows.per_row["likeness"] = likes.likeness(past, candidates, liked, self.panel.product_space)
+            rows.per_user["histories"] = likes.aisles_and_hours(past, self.catalog)
+        return candidates, rows
 
     def score(self, past: Past, candidates: Candidates, rows: Rows) -> Scored:
         starts, user = candidates.starts, candidates.user.astype(np.int32)

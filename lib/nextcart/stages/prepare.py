@@ -71,7 +71,10 @@ def main(run: Run) -> dict[str, Any]:
     if not summaries:
         raise InputError(f"{run.manifest.inputs.location}: no user is left after input.sample and opt_out")
     newcomers = _write_newcomers(run, wanted(frames["users"]), lines, attributes) if "users" in frames else 0
-    _write_ratings(run, wanted(lines), frames.get("users"), attributes)
+    if "rating" in lines.columns:
+        _write_ratings(run, wanted(lines), frames.get("users"), attributes)
+    elif run.settings.recommend.best_sellers_by == "rating":
+        raise InputError("recommend.best_sellers_by is rating, and the input has no rating column")
     if len(rules.opted_out):
         run_tasks(spark, partial(_forget_opted_out, rules), storage.children(run.table("rejected")))
     others = {"users_without_orders": newcomers, "users_opted_out": len(rules.opted_out)}
@@ -125,12 +128,9 @@ def _write_newcomers(run: Run, users: DataFrame, lines: DataFrame, attributes: l
 
 def _write_ratings(run: Run, lines: DataFrame, users: DataFrame | None, attributes: list[str]) -> None:
     """One rating per user and product: the mean of those given."""
-    if "rating" in lines.columns:
-        rated = lines.where(F.col("rating").isNotNull()).groupBy("user_id", "product_id")
-        ratings = rated.agg(F.round(F.avg("rating"), 9).alias("rating"))
-        _with_attributes(ratings, lines, users, attributes).write.parquet(run.ratings)
-    elif run.settings.recommend.best_sellers_by == "rating":
-        raise InputError("recommend.best_sellers_by is rating, and the transactions have no rating column")
+    rated = lines.where(F.col("rating").isNotNull()).groupBy("user_id", "product_id")
+    ratings = rated.agg(F.round(F.avg("rating"), 9).alias("rating"))
+    _with_attributes(ratings, lines, users, attributes).write.parquet(run.ratings)
 
 
 def _with_attributes(orders: DataFrame, lines: DataFrame, users: DataFrame | None, names: list[str]) -> DataFrame:

@@ -1,0 +1,21 @@
+"""Recall, build time, query time and size of each index on made-up clustered vectors: `... COUNT [COUNT ...]`."""
+
+import sys
+
+import numpy as np
+import pandas as pd
+from nextcart.retrieval.content import unit_rows
+from nextcart.similarity.indexes import INDEXES
+from nextcart.similarity.trial import try_index
+from threadpoolctl import threadpool_limits
+
+DIMENSIONS, CLUSTERS, NOISE = 32, 1000, 0.7
+
+if __name__ == "__main__":
+    for count in map(int, sys.argv[1:]):
+        random = np.random.default_rng(0)
+        centres = random.standard_normal((CLUSTERS, DIMENSIONS), np.float32)[random.integers(CLUSTERS, size=count)]
+        vectors = unit_rows(centres + NOISE * random.standard_normal(centres.shape, np.float32))
+        with threadpool_limits(1):
+            trials = pd.DataFrame([try_index(vectors, 0, kind) for kind in INDEXES])
+        print(f"{count:,} vectors", trials.round(3).to_string(index=False), sep="\n", flush=True)

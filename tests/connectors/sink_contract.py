@@ -1,0 +1,50 @@
+"""What every sink must do. Run as a script, it checks one in a Spark of its own: `... SINK OUTPUT RUN RUN`."""
+
+import sys
+
+from copies import released
+from nextcart.publishing.release import rollback
+from nextcart.runs import Run
+from nextcart.schemas import WAREHOUSED
+from nextcart.sinks.postgres import PASSWORD_VARIABLE
+from nextcart.sources.databases import jdbc_options
+from nextcart.spark import session
+
+
+def check_sink(sink, output, one, other, current, partitions):
+    """`one` and `other` are runs of different sizes. `current` and `partitions` count a table's rows."""
+    settings = f"warehouse.sinks={sink}", "retention.runs=3"
+    a, b = one.row_counts["recommendations"], other.row_counts["recommendations"]
+    assert a != b
+
+    released(one, output, "first", 2, *settings)
+    assert {name: current(name) for name in WAREHOUSED} == {name: one.row_counts[name] for name in WAREHOUSED}
+    released(other, output, "again", 2, *settings)
+    assert (current("recommendations"), partitions("recommendations")) == (b, {2: b})
+    released(one, output, "backfill", 1, *settings)
+    assert (current("recommendations"), partitions("recommendations")) == (b, {1: a, 2: b})
+    released(one, output, "next", 3, *settings)
+    assert (current("recommendations"), partitions("recommendations")) == (a, {2: b, 3: a})
+    rollback(str(output))
+    assert current("recommendations") == b
+    rollback(str(output))
+    assert (current("recommendations"), partitions("recommendations")) == (a, {2: a, 3: a})
+
+
+if __name__ == "__main__":
+    sink, output, *outputs = sys.argv[1:]
+    spark = session([sink, "jdbc:postgresql:"])  # Iceberg's catalog needs that driver too
+
+    def read(name):
+        if sink.startswith("jdbc"):
+            return spark.read.format("jdbc").options(**jdbc_options(sink, PASSWORD_VARIABLE), dbtable=name).load()
+        spark.catalog.refreshTable(name := f"{sink.partition(':')[2]}.{name}")
+        return spark.table(name)
+
+    check_sink(
+        sink,
+        output,
+        *map(Run.published, outputs),
+        lambda name: len(read(f"nextcart_{name}_current").collect()),
+        lambda name: {day.day: rows for day, rows in read(f"nextcart_{name}").groupBy("run_date").count().collect()},
+    )

@@ -1,0 +1,56 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import reading
+from nextcart.retrieval.content import unit_rows
+from nextcart.similarity.embeddings import available_embeddings, embedding
+from nextcart.similarity.indexes import INDEXES
+from shops import small_shop, taste_of_product
+
+
+@pytest.mark.parametrize("size", [1, 7, 3000])
+@pytest.mark.parametrize("kind", INDEXES)
+def test_every_index_is_searched_harder_until_it_agrees_with_exact_search(kind, size):
+    """Vectors with no structure are the worst case for each of them."""
+    vectors = unit_rows(np.random.default_rng(0).standard_normal((size, 31), np.float32))
+    index = INDEXES[kind](vectors, 0)
+    assert index.tune() >= 0.95
+    assert index.effort > 1 or size < 3000 or kind in ("exact", "hnsw")
+    items, cosines = index.search(vectors[:100], min(20, size))
+    truth = np.argsort(-vectors[:100] @ vectors.T)[:, :20]
+    assert np.mean([np.isin(found, true) for found, true in zip(items, truth, strict=True)]) > 0.9
+    assert cosines[:, 0] == pytest.approx(1, abs=1e-3)
+
+
+def test_each_of_a_runs_embeddings_keeps_tastes_together(planted):
+    tastes = np.array([taste_of_product(id_) for id_ in reading.catalog(planted)])
+    assert available_embeddings(planted) == ["candidate_model", "content"], "the others go with the scratch files"
+    for name in available_embeddings(planted):
+        vectors = embedding(planted, name)
+        nearest = (vectors @ vectors.T - 2 * np.eye(len(vectors))).argmax(axis=1)
+        assert (tastes[nearest] == tastes)[vectors.any(axis=1)].mean() > 0.9
+
+
+def test_the_table_can_come_from_other_vectors_and_another_index(night):
+    run = night(small_shop(), "similar.vectors=content", "similar.index=hnsw", "recommend.k=3")
+    facts, rows = run.manifest.stages["recommend"].facts["similar"], reading.table(run, "similar_products")
+    assert (facts["vectors"], facts["index"]) == ("content", "hnsw")
+    assert rows.groupby("product_id").size().tolist() == [3] * 181
+    assert (rows["product_id"].map(taste_of_product) == rows["similar_product_id"].map(taste_of_product)).mean() > 0.95
+
+
+def test_similar_takes_an_id_or_part_of_a_name(nextcart, planted):
+    by_id, by_name = (nextcart("similar", text, "--output", planted.output)[1] for text in ("P031", "DUCT 31 b"))
+    nearest = reading.table(planted, "similar_products").query("product_id == 'P031' and rank == 1")
+    assert by_id == by_name
+    assert by_id.splitlines()[2].endswith(nearest["similar_product_id"].item())
+    assert nextcart("similar", "durian", "--output", planted.output)[0] == 2
+
+
+@pytest.mark.parametrize("arguments", [["similar", "basil"], ["show", "0007"], ["runs"]])
+def test_a_quick_command_loads_no_heavy_library(planted, arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "nextcart", *arguments, "--output", planted.output]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert not {line.split()[-1] for line in imports.splitlines()} & {"pyspark", "tensorflow", "numba", "pandas"}
