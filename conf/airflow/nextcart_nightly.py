@@ -1,11 +1,14 @@
-"""The nightly workflow from Airflow 3, in place of Cloud Scheduler. Set the variables nextcart_project and _region."""
+"""The nightly workflow from Airflow 3, in place of Cloud Scheduler."""
 
+import os
 from datetime import timedelta
 
 import pendulum
 from airflow.providers.google.cloud.operators.dataproc import DataprocInstantiateWorkflowTemplateOperator
 from airflow.sdk import DAG
 
+# The operator takes no templates for these two, so they come from the environment.
+PROJECT, REGION = os.environ["NEXTCART_PROJECT"], os.environ["NEXTCART_REGION"]
 TIME_ZONE = "UTC"  # as input.timezone
 
 with DAG(
@@ -19,8 +22,8 @@ with DAG(
     DataprocInstantiateWorkflowTemplateOperator(
         task_id="night",
         template_id="nextcart",
-        project_id="{{ var.value.nextcart_project }}",
-        region="{{ var.value.nextcart_region }}",
+        project_id=PROJECT,
+        region=REGION,
         parameters={"RUN_DATE": "{{ (dag_run.logical_date or dag_run.run_after) | shop_date }}"},
         # A retry resumes at the first unfinished stage.
         retries=1,

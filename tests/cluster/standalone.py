@@ -49,6 +49,7 @@ def cloud_storage(folder, bucket):
             "auth.type": "UNAUTHENTICATED",
             "storage.root.url": f"http://{address}/",
             "client.type": "HTTP_API_CLIENT",
+            "operation.move.enable": "false",  # the emulator can only copy and delete
         }
         yield environment, {f"spark.hadoop.fs.gs.{name}": value for name, value in properties.items()}
 

@@ -86,10 +86,11 @@ bag = DagBag("conf/airflow")
 assert not bag.import_errors, bag.import_errors
 night = bag.dags["nextcart_nightly"].get_task("night")
 run = types.SimpleNamespace(logical_date=pendulum.datetime(2025, 3, 1, 2, 30))
-night.render_template_fields({"dag_run": run, "var": {"value": {"nextcart_project": "shop", "nextcart_region": "r"}}})
+night.render_template_fields({"dag_run": run})
 print(night.template_id, night.project_id, night.region, night.parameters)
 """
     environment = os.environ | {"AIRFLOW_HOME": str(tmp_path), "AIRFLOW__CORE__LOAD_EXAMPLES": "false"}
+    environment |= {"NEXTCART_PROJECT": "shop", "NEXTCART_REGION": "r"}
     python = ROOT / ".tools/airflow/bin/python"
     result = subprocess.run([python, "-c", script], cwd=ROOT, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr[-3000:]
