@@ -8,9 +8,9 @@ from nextcart.history.cuts import Cut
 from nextcart.retrieval.co_occurrence import bought_next, bought_together
 from nextcart.retrieval.content import alike
 from nextcart.retrieval.item2vec import fit_item2vec
-from nextcart.retrieval.neighbours import NeighbourOpinion, Neighbours
+from nextcart.retrieval.neighbours import NeighbourOpinion, Neighbours, as_csr
 from nextcart.retrieval.regression import Regression
-from nextcart.retrieval.search import NONE, Exclusions
+from nextcart.retrieval.search import NONE, Exclusions, select_best_of_few
 from scipy import sparse
 from shops import catalog_of, histories_of
 
@@ -34,11 +34,28 @@ def test_a_neighbour_table_is_the_top_of_the_full_product(seed):
 @given(seeds)
 def test_an_opinion_from_neighbours_matches_its_dense_scores(seed):
     scores, banned = sparse.random(6, 12, 0.5, "csr", np.float32, seed), np.arange(6)
-    opinion, dense = NeighbourOpinion(scores, floor=1), scores.toarray()
+    opinion, dense = NeighbourOpinion(as_csr(scores), 12, floor=1), scores.toarray()
     assert opinion.score(*np.indices(dense.shape).reshape(2, -1)) == pytest.approx(np.log1p(dense).ravel(), abs=1e-6)
     dense[banned, banned] = 0
     for row, found in zip(dense, opinion.best(4, Exclusions(np.arange(7), banned))[0], strict=True):
         assert found.tolist() == [product if row[product] else NONE for product in np.argsort(-row)[:4]]
+
+
+@given(
+    st.lists(st.sampled_from([-np.inf, 0, 1, 1.01, 1.02]) | st.floats(0, 100, width=32), max_size=30), st.integers(1, 9)
+)
+def test_selecting_by_bands_matches_a_stable_sort(values, count):
+    values, places = np.array(values, np.float32), np.empty(count, np.int32)
+    select_best_of_few(values, places, np.empty(count, np.float32))
+    expected = [place for place in np.argsort(-values, kind="stable") if values[place] >= 0]
+    assert places.tolist() == (expected + [NONE] * count)[:count]
+
+
+@given(seeds)
+def test_weighting_a_table_matches_scipys_product(seed):
+    liking, links = (sparse.random(rows, 12, 0.3, "csr", np.float32, seed) for rows in (5, 12))
+    starts, columns, values = Neighbours(*as_csr(links), None).weighted(liking)
+    assert sparse.csr_matrix((values, columns, starts), (5, 12)).toarray() == pytest.approx((liking @ links).toarray())
 
 
 def test_co_occurrence_tells_the_same_order_from_the_next_and_near_from_far():
@@ -62,7 +79,7 @@ def checkerboard():
 
 def test_the_regression_finds_products_of_the_users_taste(checkerboard):
     pairs = checkerboard.pairs
-    opinion = NeighbourOpinion(Regression.fit(checkerboard, 40).scores(checkerboard, 40), floor=1)
+    opinion = NeighbourOpinion(as_csr(Regression.fit(checkerboard, 40).scores(checkerboard, 40)), 40, floor=1)
     assert (opinion.best(5, Exclusions(pairs.user_starts, pairs.item))[0] % 2 == np.arange(600)[:, None] % 2).all()
 
 

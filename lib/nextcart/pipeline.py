@@ -55,7 +55,12 @@ STAGES = (
         "train_candidates",
         "train the candidate model",
         ("train",),
-        ("models/candidate_model", "models/earlier", "tensorboard/candidate_model", "work/candidate_models"),
+        (
+            "models/candidate_model",
+            "models/earlier/candidate_model",
+            "tensorboard/candidate_model",
+            "work/candidate_models",
+        ),
         trains=True,
     ),
     Stage("examples", "candidates and features at earlier cuts", ("ranker.split",), ("work/examples",), trains=True),

@@ -41,6 +41,7 @@ WORKER_ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
     "ARROW_DEFAULT_MEMORY_POOL": "system",
 }
+TASKS_PER_CORE = 3
 SQL_SETTINGS = {
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.execution.arrow.pyspark.enabled": "true",
@@ -107,6 +108,12 @@ def run_tasks(spark: SparkSession, task: Callable[[Item], Result], items: Sequen
         spark.range(len(items), numPartitions=max(len(items), 1)),
         lambda _, batches: [task(items[index]) for batch in batches for index in batch["id"].to_pylist()],
     )
+
+
+def shares(spark: SparkSession, items: Sequence[Item]) -> list[Sequence[Item]]:
+    """The items dealt out to a few tasks per core, for work that first has to load the product side."""
+    count = min(len(items), TASKS_PER_CORE * spark.sparkContext.defaultParallelism)
+    return [items[first::count] for first in range(count)]
 
 
 def run_on_partitions(frame: DataFrame, task: Callable[[int, Iterator[pa.RecordBatch]], list[Result]]) -> list[Result]:

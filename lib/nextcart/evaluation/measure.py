@@ -1,5 +1,6 @@
 """Running the backtest and writing its two tables."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import pyarrow as pa
@@ -14,11 +15,11 @@ from nextcart.history.histories import Histories
 from nextcart.history.plan import Plan
 from nextcart.runs import Run
 from nextcart.serving.recommender import Recommender
-from nextcart.spark import read_parquet, run_tasks
+from nextcart.spark import read_parquet, run_tasks, shares
 
 
 def backtest_lists(spark: SparkSession, run: Run, plan: Plan) -> DataFrame:
-    run_tasks(spark, partial(_backtest_part, run, plan), storage.children(run.histories))
+    run_tasks(spark, partial(_backtest, run, plan), shares(spark, storage.children(run.histories)))
     return read_parquet(spark, run.work("backtest"), backtest.SCHEMA).drop("chances")
 
 
@@ -41,9 +42,12 @@ def write_metrics(run: Run, plan: Plan, rows: DataFrame) -> str:
     return model
 
 
-def _backtest_part(run: Run, plan: Plan, url: str) -> None:
-    rows = backtest.backtest_rows(Recommender(run, plan, plan.cuts[1]), Histories.read(url))
-    storage.write_table(run.work(f"backtest/{storage.name_of(url)}"), rows)
+def _backtest(run: Run, plan: Plan, urls: Sequence[str]) -> None:
+    then = Recommender(run, plan, plan.cuts[1])
+    for url in urls:
+        storage.write_table(
+            run.work(f"backtest/{storage.name_of(url)}"), backtest.backtest_rows(then, Histories.read(url))
+        )
 
 
 def _best_baseline(rows: DataFrame) -> str:

@@ -1,6 +1,6 @@
 """The Spark joins from staged tables to a catalogue, and to orders that carry their lines."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial, reduce
 
 import numpy as np
@@ -13,7 +13,7 @@ from nextcart import storage
 from nextcart.arrays import Array, run_starts, to_lists
 from nextcart.history.catalog import LABELS, Catalog
 from nextcart.sources.tables import ATTRIBUTE, MAX_BASKET, VECTOR
-from nextcart.spark import frame_from_tasks
+from nextcart.spark import frame_from_tasks, shares
 
 ORDER_KEYS = {"user_id": pa.string(), "order_id": pa.string(), "ordered_at": pa.float64(), "order_number": pa.float64()}
 LINE_LISTS = {"products": pa.list_(pa.int32()), "positions": pa.list_(pa.int32()), "quantities": pa.list_(pa.float32())}
@@ -73,12 +73,10 @@ def _one_row_each(key: str, facts: list[str], listed: DataFrame | None, lines: D
 def packed_lines(spark: SparkSession, parts: list[str], columns: list[str], catalog_url: str) -> DataFrame:
     """Staged lines as one row per stretch of an order, with product codes: a tenth as many rows to shuffle."""
     schema = pa.schema({name: kind for name, kind in ORDER_KEYS.items() if name in columns} | LINE_LISTS)
-    tasks = min(len(parts), 2 * spark.sparkContext.defaultParallelism)
-    groups = [parts[first::tasks] for first in range(tasks)]
-    return frame_from_tasks(spark, partial(_pack, catalog_url, schema), groups, schema)
+    return frame_from_tasks(spark, partial(_pack, catalog_url, schema), shares(spark, parts), schema)
 
 
-def _pack(catalog_url: str, schema: pa.Schema, parts: list[str]) -> Iterator[pa.Table]:
+def _pack(catalog_url: str, schema: pa.Schema, parts: Sequence[str]) -> Iterator[pa.Table]:
     ids = Catalog.read(catalog_url).ids
     for part in parts:
         table = storage.read_table(part).unify_dictionaries()

@@ -3,13 +3,18 @@
 from datetime import date
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from nextcart import storage
+from nextcart.arrays import Array
 from nextcart.console import log
+from nextcart.history.catalog import Catalog
 from nextcart.history.plan import Plan
 from nextcart.rules import Rules
 from nextcart.runs import Run, published_id
 
+ALS = "earlier/als.parquet"
 MODELS = ("ranker.keras", "candidate_model", "earlier")
 TRAINED_WITH = {"seed", "als", "candidate_model", "retrieval", "ranker", "backtest"}
 
@@ -32,6 +37,21 @@ def reuse_models(run: Run, plan: Plan) -> Plan:
     share = min(plan.held_out_share, theirs.held_out_share)
     changes = {"cuts": plan.cuts[:2], "fits": [1, 0], "held_out_share": share, "trained_on": theirs.trained_on}
     return plan.model_copy(update=changes | {"reused_from": source.id})
+
+
+def keep_als(run: Run, vectors: Array) -> None:
+    """The backtest's fit, from which a night that reuses the models carries on."""
+    lists = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
+    storage.write_table(run.model(ALS), pa.table({"product_id": Catalog.read(run.catalog).ids, "vector": lists}))
+
+
+def reused_als(run: Run) -> Array:
+    """In tonight's product codes, with zeros for new products."""
+    table = storage.read_table(run.model(ALS))
+    vectors = table["vector"].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
+    rows = pc.index_in(Catalog.read(run.catalog).ids, table["product_id"]).fill_null(-1).to_numpy()
+    known: Array = np.pad(vectors, ((0, 1), (0, 0)))[rows]
+    return known
 
 
 def _obstacle(run: Run, plan: Plan, source: Run) -> str | None:

@@ -2,14 +2,19 @@
 
 import functools
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 import keras
+import tensorflow as tf
 
 from nextcart import storage
+from nextcart.arrays import Array
 from nextcart.models import layers  # noqa: F401  (registers the layers that saved models name)
+
+Predictor = Callable[[Mapping[str, Array]], Array]
+"""It takes the inputs that the model needs, and ignores others."""
 
 
 def save_model(model: keras.Model, url: str) -> None:
@@ -19,15 +24,28 @@ def save_model(model: keras.Model, url: str) -> None:
 
 
 def load_model(url: str) -> keras.Model:
-    """Loaded once per worker, and again only if the file changes."""
-    return _load(url, storage.version(url))
-
-
-@functools.lru_cache(maxsize=4)
-def _load(url: str, version: str) -> keras.Model:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "model.keras").write_bytes(storage.read_bytes(url))
         return keras.saving.load_model(Path(folder, "model.keras"), compile=False)
+
+
+def load_predictor(url: str) -> Predictor:
+    """Loaded once per worker, and again only if the file changes."""
+    return _predictor(url, storage.version(url))
+
+
+@functools.lru_cache(maxsize=4)
+def _predictor(url: str, version: str) -> Predictor:
+    return predictor(load_model(url))
+
+
+def predictor(model: keras.Model) -> Predictor:
+    """One graph for batches of any size. Keras's own `predict_on_batch` searches a growing list of shapes each time."""
+    signature = {name: tf.TensorSpec(tensor.shape, tensor.dtype) for name, tensor in model.input.items()}
+    graph = tf.function(lambda inputs: model(inputs, training=False), autograph=False).get_concrete_function(signature)
+    return lambda inputs: graph(
+        {name: tf.constant(inputs[name], spec.dtype) for name, spec in signature.items()}
+    ).numpy()
 
 
 @contextmanager

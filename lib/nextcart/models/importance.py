@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
-import keras
 import numpy as np
 
 from nextcart.arrays import Array
+from nextcart.models.files import Predictor
 
 
 def permutation_importance(
-    model: keras.Model, inputs: Mapping[str, Array], labels: Array, columns: Mapping[str, Sequence[int]], seed: int
+    predict: Predictor, inputs: Mapping[str, Array], labels: Array, columns: Mapping[str, Sequence[int]], seed: int
 ) -> dict[str, float]:
     """For each named set of numeric columns: the share by which the log loss rises when they are shuffled."""
     if "numeric" not in inputs:
@@ -17,7 +17,7 @@ def permutation_importance(
     numeric, order = inputs["numeric"].copy(), np.random.default_rng(seed).permutation(len(labels))
 
     def loss() -> float:
-        chance = model.predict_on_batch({**inputs, "numeric": numeric})
+        chance = predict({**inputs, "numeric": numeric})
         return float(-np.log(np.where(labels > 0, chance, 1 - chance) + 1e-7).mean())
 
     intact, rises = loss(), {}

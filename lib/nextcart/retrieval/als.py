@@ -24,10 +24,10 @@ def confidence(past: Past, products: int, settings: AlsSettings) -> sparse.csr_m
 
 
 def fit_forward(
-    matrices: Iterable[sparse.csr_matrix], settings: AlsSettings, seed: int, threads: int
+    matrices: Iterable[sparse.csr_matrix], settings: AlsSettings, seed: int, threads: int, start: Array | None = None
 ) -> Iterator[Array]:
-    """Product vectors for each matrix, oldest cut first. Each fit starts from the one before."""
-    vectors, random = np.zeros((0, 0), np.float32), np.random.default_rng(seed)
+    """Product vectors for each matrix, oldest cut first. Each fit starts from the one before, or from `start`."""
+    vectors, random = np.zeros((0, 0), np.float32) if start is None else start, np.random.default_rng(seed)
     for matrix in matrices:
         model = _model(settings, threads)
         if vectors.size:

@@ -8,13 +8,13 @@ from scipy import sparse
 
 from nextcart import storage
 from nextcart.arrays import Array, kernel, starts_of
-from nextcart.retrieval.search import NONE, Exclusions, select_best
+from nextcart.retrieval.search import NONE, Exclusions, select_best_of_few
 
 Csr = tuple[Array, Array, Array]
 """A sparse matrix as a kernel takes it: row starts, columns, values."""
 
 
-def _arrays(matrix: sparse.csr_matrix) -> Csr:
+def as_csr(matrix: sparse.csr_matrix) -> Csr:
     return (
         matrix.indptr.astype(np.int64),
         matrix.indices.astype(np.int32, copy=False),
@@ -39,7 +39,7 @@ class Neighbours:
         `holders` is orders (or words) by products, and `links` says how much each order counts for each other one.
         Columns are multiplied by `damping` before the cut.
         """
-        matrices = _arrays(holders.T.tocsr()), _arrays(links), _arrays(holders)
+        matrices = as_csr(holders.T.tocsr()), as_csr(links), as_csr(holders)
         product, strength, support = _strongest(*matrices, damping.astype(np.float32), count)
         found = product != NONE
         return cls(starts_of(found.sum(axis=1)), product[found], strength[found], support[found])
@@ -54,29 +54,38 @@ class Neighbours:
     def matrix(self) -> sparse.csr_matrix:
         return sparse.csr_matrix((self.strength, self.product, self.starts), (len(self.starts) - 1,) * 2)
 
-    def companions(self, owned: Exclusions, wanted: Exclusions, min_support: int, min_strength: float) -> Array:
-        """For each user's wanted product, the owned one that it neighbours most strongly, or NONE."""
-        strength = self.strength * ((self.support >= min_support) & (self.strength >= min_strength))
-        return _companions(
-            (self.starts, self.product, strength), owned.starts, owned.product, wanted.starts, wanted.product
+    def where(self, wanted: Array) -> "Neighbours":
+        kept = np.flatnonzero(wanted)
+        return Neighbours(
+            np.searchsorted(kept, self.starts), self.product[kept], self.strength[kept], self.support[kept]
         )
+
+    def weighted(self, liking: sparse.csr_matrix) -> Csr:
+        """Users by products: `liking` times this table."""
+        return _times(as_csr(liking), (self.starts, self.product, self.strength))
+
+    def companions(self, owned: Exclusions, wanted: Exclusions) -> Array:
+        """For each user's wanted product, the owned one that it neighbours most strongly, or NONE."""
+        table = self.starts, self.product, self.strength
+        return _companions(table, owned.starts, owned.product, wanted.starts, wanted.product)
 
 
 @dataclass(frozen=True)
 class NeighbourOpinion:
     """Scores are users by products: each user's products, weighted, times the table of neighbours."""
 
-    scores: sparse.csr_matrix
+    scores: Csr
+    products: int
     floor: float
     """Scores are given as log(1 + score / floor)."""
 
     def best(self, count: int, excluded: Exclusions) -> tuple[Array, Array]:
-        products, scores = _best(_arrays(self.scores), self.scores.shape[1], excluded.starts, excluded.product, count)
+        products, scores = _best(self.scores, self.products, excluded.starts, excluded.product, count)
         return products, self._logged(scores.clip(0))
 
     def score(self, user: Array, product: Array) -> Array:
-        starts = starts_of(np.bincount(user, minlength=self.scores.shape[0]))
-        return self._logged(_look_up(_arrays(self.scores), self.scores.shape[1], starts, product))
+        starts = starts_of(np.bincount(user, minlength=len(self.scores[0]) - 1))
+        return self._logged(_look_up(self.scores, self.products, starts, product))
 
     def _logged(self, scores: Array) -> Array:
         return np.log(1 + scores * np.float32(1 / self.floor))
@@ -93,7 +102,7 @@ def _strongest(held_by: Csr, links: Csr, holders: Csr, damping: Array, count: in
         found = _gather(row, held_by, links, holders, total, times, met)
         for slot in range(found):
             values[slot] = -np.inf if met[slot] == row else total[met[slot]] * damping[met[slot]]
-        select_best(values[:found], product[row], strength[row])
+        select_best_of_few(values[:found], product[row], strength[row])
         for rank in range(count):
             if product[row, rank] != NONE:
                 product[row, rank] = met[product[row, rank]]
@@ -132,7 +141,7 @@ def _best(scores: Csr, size: int, banned_starts: Array, banned: Array, count: in
         first, found = starts[user], starts[user + 1] - starts[user]
         for slot in range(found):
             allowed[slot] = -np.inf if banned_for[columns[first + slot]] == user else values[first + slot]
-        select_best(allowed[:found], products[user], best[user])
+        select_best_of_few(allowed[:found], products[user], best[user])
         for rank in range(count):
             if products[user, rank] != NONE:
                 products[user, rank] = columns[first + products[user, rank]]
@@ -156,15 +165,35 @@ def _look_up(scores: Csr, size: int, wanted_starts: Array, wanted: Array) -> Arr
 @kernel
 def _companions(table: Csr, owned_starts: Array, owned: Array, wanted_starts: Array, wanted: Array) -> Array:
     starts, columns, strengths = table
-    size = len(starts) - 1
-    result, holder, best, user_of = np.full(len(wanted), NONE), np.full(size, NONE), np.zeros(size), np.full(size, NONE)
+    result, best = np.full(len(wanted), NONE), np.zeros(len(wanted), np.float32)
+    row_of = np.full(len(starts) - 1, NONE, np.int32)
     for user in range(len(owned_starts) - 1):
-        for product in owned[owned_starts[user] : owned_starts[user + 1]]:
+        first, last = wanted_starts[user], wanted_starts[user + 1]
+        for row in range(first, last):
+            row_of[wanted[row]] = row
+        for product in owned[owned_starts[user] : owned_starts[user + (last > first)]]:
             for index in range(starts[product], starts[product + 1]):
-                column = columns[index]
-                if strengths[index] > (best[column] if user_of[column] == user else 0):
-                    holder[column], best[column], user_of[column] = product, strengths[index], user
-        for index in range(wanted_starts[user], wanted_starts[user + 1]):
-            if user_of[wanted[index]] == user:
-                result[index] = holder[wanted[index]]
+                row = row_of[columns[index]]
+                if row >= first and strengths[index] > best[row]:
+                    result[row], best[row] = product, strengths[index]
     return result
+
+
+@kernel
+def _times(left: Csr, right: Csr) -> Csr:
+    """SciPy's product would go through everything twice, first to count. `right` is square."""
+    most = sum([right[0][row + 1] - right[0][row] for row in left[1]])
+    starts, columns, values = np.zeros(len(left[0]), np.int64), np.empty(most + 1, np.int32), np.empty(most, np.float32)
+    total, size = np.zeros(len(right[0]) - 1, np.float32), 0
+    for user in range(len(starts) - 1):
+        for first in range(left[0][user], left[0][user + 1]):
+            row, weight = left[1][first], left[2][first]
+            for second in range(right[0][row], right[0][row + 1]):
+                column = right[1][second]
+                columns[size] = column
+                size += total[column] == 0  # no branch, as it could not be foreseen
+                total[column] += max(weight * right[2][second], np.float32(1e-30))
+        for index in range(starts[user], size):
+            values[index], total[columns[index]] = total[columns[index]], 0
+        starts[user + 1] = size
+    return starts, columns[:size], values[:size]

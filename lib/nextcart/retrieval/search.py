@@ -96,6 +96,39 @@ def select_best(values: Array, places: Array, best: Array) -> None:
 
 
 @kernel
+def select_best_of_few(values: Array, places: Array, best: Array) -> None:
+    """The same, for float32 values from 0 up or -inf. It is quicker where many would enter the best and drop out."""
+    order = _nearly_best_first(values, len(best))
+    select_best(values[order], places, best)
+    for rank in range(min(len(order), len(places))):
+        places[rank] = order[places[rank]]
+
+
+@kernel
+def _nearly_best_first(values: Array, count: int) -> Array:
+    """The places of at least `count` highest values, sorted by their first 12 bits alone. Ties keep their order."""
+    bits, free = values.view(np.int32), np.zeros(1 << 12, np.int32)
+    highest = 0
+    for value in bits:
+        if value >= 0:
+            free[value >> 19] += 1
+            highest = max(highest, value >> 19)
+    size, lowest = 0, highest + 1
+    for band in range(highest, -1, -1):
+        if size < count:
+            lowest, held = band, free[band]
+            free[band] = size
+            size += held
+    order = np.empty(size, np.int32)
+    for place in range(len(bits)):
+        band = bits[place] >> 19
+        if band >= lowest:
+            order[free[band]] = place
+            free[band] += 1
+    return order
+
+
+@kernel
 def _inner_products(queries: Array, query: Array, vectors: Array, product: Array) -> Array:
     result = np.empty(len(query), np.float32)
     for row in range(len(query)):

@@ -1,6 +1,7 @@
 """Ranked lists as rows of a table, each with a reason that is true of it and that a shopper can read."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -47,6 +48,13 @@ class ListWriter:
         )
         return best, discoveries
 
+    @cached_property
+    def _true_links(self) -> dict[str, Neighbours]:
+        return {
+            name: table.where((table.support >= LINKS[name][1]) & (table.strength >= LINKS[name][2]))
+            for name, table in self.neighbours.items()
+        }
+
     def _reasons(self, past: Past, shown: Scored) -> pa.Array:
         repeats = shown.repeats
         old = _repeat_reasons(past, past.pairs.find(repeats.owner, repeats.product))
@@ -59,12 +67,13 @@ class ListWriter:
         pairs = past.pairs
         can_name = self.offer.allowed[pairs.item]
         owned = Exclusions(starts_of(np.bincount(pairs.user[can_name], minlength=len(past))), pairs.item[can_name])
-        wanted = Exclusions(new.starts, new.product)
-        for name, table in self.neighbours.items():
-            words, min_support, min_strength = LINKS[name]
-            companion = table.companions(owned, wanted, min_support, min_strength)
+        is_open = np.ones(len(new.product), bool)
+        for name, table in self._true_links.items():
+            wanted, companion = new.where(is_open), np.full(len(is_open), NONE)
+            companion[is_open] = table.companions(owned, Exclusions(wanted.starts, wanted.product))
             names = self.catalog.names.take(pa.array(companion, mask=companion == NONE))
-            options.append(pc.binary_join_element_wise(words, names, ""))
+            options.append(pc.binary_join_element_wise(LINKS[name][0], names, ""))
+            is_open &= companion == NONE
         top = shelf.best_sellers[: min(BEST_SELLERS_NAMED, 1 + np.count_nonzero(shelf.lines) // 10)]
         plain = pa.array(["from the catalogue", "bought by other customers", "a best seller"])
         return pc.coalesce(*options, plain.take((shelf.lines[new.product] > 0) * (1 + np.isin(new.product, top))))

@@ -16,7 +16,7 @@ from nextcart.history.plan import Plan
 from nextcart.retrieval.als import Als
 from nextcart.retrieval.candidates import Opinion
 from nextcart.retrieval.content import unit_rows
-from nextcart.retrieval.neighbours import NeighbourOpinion, Neighbours
+from nextcart.retrieval.neighbours import NeighbourOpinion, Neighbours, as_csr
 from nextcart.retrieval.regression import Regression
 from nextcart.retrieval.search import VectorIndex, VectorOpinion
 from nextcart.retrieval.sequences import Sequences, Vocabulary
@@ -44,9 +44,9 @@ def candidate_vectors(folder: str, catalog: Catalog) -> Array:
 
 
 def load_keras(url: str) -> Any:
-    from nextcart.models.files import load_model  # TensorFlow takes seconds to import, and drivers never need it
+    from nextcart.models.files import load_predictor  # TensorFlow takes seconds to import, and drivers never need it
 
-    return load_model(url)
+    return load_predictor(url)
 
 
 @dataclass(frozen=True)
@@ -73,23 +73,24 @@ class Panel:
         return VectorOpinion(self._als_index, self._als.queries(past))
 
     def candidate_model(self, past: Past) -> Opinion:
-        tastes = self._tower.predict_on_batch(self._vocabulary.encode(Sequences.latest(past.histories)))
+        tastes = self._tower(self._vocabulary.encode(Sequences.latest(past.histories)))
         return VectorOpinion(self._tower_index, np.hstack([tastes, np.ones((len(past), 1), np.float32)]))
 
     def bought_together(self, past: Past) -> Opinion:
-        return NeighbourOpinion(self._liking(past, power=0.5) @ self._together, floor=3e-5)
+        return self._vouched(self._together, self._liking(past, power=0.5), floor=3e-5)
 
     def bought_next(self, past: Past) -> Opinion:
-        return NeighbourOpinion(self._liking(past, power=1.25) @ self._next, floor=3e-5)
+        return self._vouched(self._next, self._liking(past, power=1.25), floor=3e-5)
 
     def regression(self, past: Past) -> Opinion:
-        return NeighbourOpinion(self._regression.scores(past, len(self.catalog)), floor=1e-2)
+        products = len(self.catalog)
+        return NeighbourOpinion(as_csr(self._regression.scores(past, products)), products, floor=1e-2)
 
     def content(self, past: Past) -> Opinion:
-        return NeighbourOpinion(self._liking(past, power=0.75) @ self._alike, floor=3e-3)
+        return self._vouched(self._alike, self._liking(past, power=0.75), floor=3e-3)
 
     def arrivals(self, past: Past) -> Opinion:
-        return NeighbourOpinion(self._liking(past, power=0.75) @ self._alike_unsold, floor=3e-3)
+        return self._vouched(self._alike_unsold, self._liking(past, power=0.75), floor=3e-3)
 
     def item2vec(self, past: Past) -> Opinion:
         return VectorOpinion(
@@ -100,6 +101,9 @@ class Panel:
     def product_space(self) -> VectorIndex:
         """The candidate model's embeddings as unit vectors."""
         return VectorIndex(unit_rows(self._tower_index.vectors[:, :-1]), self._tower_index.searchable)
+
+    def _vouched(self, table: Neighbours, liking: sparse.csr_matrix, floor: float) -> Opinion:
+        return NeighbourOpinion(table.weighted(liking), len(self.catalog), floor)
 
     def _liking(self, past: Past, power: float) -> sparse.csr_matrix:
         """Users by products, each row adding up to 1. An order n back counts n ** -power."""
@@ -122,24 +126,24 @@ class Panel:
         return logs
 
     @cached_property
-    def _together(self) -> sparse.csr_matrix:
-        return Neighbours.read(fitted_url(self.run, "bought_together", self.cut.step)).matrix()
+    def _together(self) -> Neighbours:
+        return Neighbours.read(fitted_url(self.run, "bought_together", self.cut.step))
 
     @cached_property
-    def _next(self) -> sparse.csr_matrix:
-        return Neighbours.read(fitted_url(self.run, "bought_next", self.cut.step)).matrix()
+    def _next(self) -> Neighbours:
+        return Neighbours.read(fitted_url(self.run, "bought_next", self.cut.step))
 
     @cached_property
     def _regression(self) -> Regression:
         return Regression(**storage.read_arrays(self._newest("regression")))
 
     @cached_property
-    def _alike(self) -> sparse.csr_matrix:
-        return Neighbours.read(self._newest("content")).matrix()
+    def _alike(self) -> Neighbours:
+        return Neighbours.read(self._newest("content"))
 
     @cached_property
-    def _alike_unsold(self) -> sparse.csr_matrix:
-        return self._alike @ sparse.diags(self.shelf.lines == 0, dtype=np.float32)
+    def _alike_unsold(self) -> Neighbours:
+        return self._alike.where(self.shelf.lines[self._alike.product] == 0)
 
     @cached_property
     def _item2vec_index(self) -> VectorIndex:

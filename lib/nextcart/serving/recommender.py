@@ -72,7 +72,7 @@ class Recommender:
             inputs = {name: values[first:last] for name, values in rows.per_row.items()}
             inputs |= {name: values[user[first] : user[last - 1] + 1] for name, values in rows.per_user.items()}
             inputs["lists"] = user[first:last] - user[first]
-            chances.append(self._ranker.predict_on_batch({name: inputs[name] for name in self._ranker.input}))
+            chances.append(self._ranker(inputs))
         return Scored(starts, candidates.product, np.concatenate(chances), candidates.pair < len(past.pairs))
 
     @cached_property

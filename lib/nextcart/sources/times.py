@@ -59,7 +59,7 @@ def _from_numbers(numbers: Array, reading: Reading) -> Array:
     """Without a stated unit the size tells it: 20240131 is a date, 1706659200 seconds, 1706659200000 milliseconds."""
     unit, zone = reading.settings.time_unit, reading.settings.timezone
     if unit == "spreadsheet":
-        return np.round(numbers * DAY) + SPREADSHEET_EPOCH
+        return np.asarray(np.round(numbers * DAY) + SPREADSHEET_EPOCH)
     if unit:
         return _wall_clock(numbers * UNIT_SECONDS[unit], zone)
     sizes = [(numbers >= low) & (numbers < 100 * low) for low in (1e8, 1e11, 1e14)]

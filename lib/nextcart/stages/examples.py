@@ -1,5 +1,6 @@
 """Build the ranker's examples: candidates and their features at earlier cuts, labelled with the next order."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,7 @@ from nextcart.history.plan import Plan
 from nextcart.records import Cells, to_table, write_records
 from nextcart.runs import Run
 from nextcart.serving.recommender import Recommender
-from nextcart.spark import run_tasks, session
+from nextcart.spark import run_tasks, session, shares
 
 LISTS_PER_ROW_GROUP = 128
 TYPICAL_ORDER, CUT_DECAY = 5, 0.9
@@ -21,25 +22,26 @@ TYPICAL_ORDER, CUT_DECAY = 5, 0.9
 
 def main(run: Run) -> dict[str, Any]:
     plan = Plan.read(run)
-    parts = list(enumerate(storage.children(run.histories)))
-    return {"lists": sum(run_tasks(session(run.locations), partial(_write_part, run, plan), parts))}
+    spark = session(run.locations)
+    return {"lists": sum(run_tasks(spark, partial(_write, run, plan), shares(spark, storage.children(run.histories))))}
 
 
-def _write_part(run: Run, plan: Plan, part: tuple[int, str]) -> int:
-    number, url = part
-    histories, lists = Histories.read(url), 0
+def _write(run: Run, plan: Plan, urls: Sequence[str]) -> int:
+    lists = 0
     for cut in plan.cuts[1:]:
-        users, recommender = plan.training_users(histories, cut), Recommender(run, plan, cut)
-        if not len(users):
-            continue
-        table = pa.concat_tables(
-            _examples(recommender, users.take(block)) for block in users.blocks(recommender.block_size)
-        )
-        validates = plan.validates(users)
-        for name, wanted in {"validation": validates, "training": ~validates}.items():
-            url = run.work(f"examples/{name}/part-{number:05d}-{cut.step:02d}.parquet")
-            write_records(url, table.filter(wanted), LISTS_PER_ROW_GROUP)
-        lists += len(users)
+        recommender = Recommender(run, plan, cut)
+        for url in urls:
+            if not len(users := plan.training_users(Histories.read(url), cut)):
+                continue
+            blocks = map(users.take, users.blocks(recommender.block_size))
+            table, validates = (
+                pa.concat_tables(_examples(recommender, block) for block in blocks),
+                plan.validates(users),
+            )
+            file = storage.name_of(url).replace(".", f"-{cut.step:02d}.")
+            for name, wanted in {"validation": validates, "training": ~validates}.items():
+                write_records(run.work(f"examples/{name}/{file}"), table.filter(wanted), LISTS_PER_ROW_GROUP)
+            lists += len(users)
     return lists
 
 

@@ -19,7 +19,7 @@ from nextcart.history.catalog import Catalog
 from nextcart.history.cuts import Cut, Past
 from nextcart.history.histories import Histories
 from nextcart.history.plan import Plan, make_plan, measure_cuts, possible_cuts
-from nextcart.history.reuse import reuse_models
+from nextcart.history.reuse import keep_als, reuse_models, reused_als
 from nextcart.records import Cells, to_table, write_records
 from nextcart.retrieval.als import confidence, fit_forward
 from nextcart.retrieval.co_occurrence import bought_next, bought_together
@@ -133,9 +133,13 @@ def _fit_als(run: Run, plan: Plan) -> None:
         parts = map(storage.read_arrays, storage.children(run.work(f"partial/confidence/{cut.step}")))
         return sparse.vstack([_csr(part, products) for part in parts], format="csr")
 
-    fitted = fit_forward((matrix(plan.cuts[step]) for step in steps), run.settings.als, plan.seed, os.cpu_count() or 1)
-    for step, vectors in zip(steps, fitted, strict=True):
+    matrices, start = (matrix(plan.cuts[step]) for step in steps), reused_als(run) if plan.reused_from else None
+    for step, vectors in zip(
+        steps, fit_forward(matrices, run.settings.als, plan.seed, os.cpu_count() or 1, start), strict=True
+    ):
         storage.write_arrays(fitted_url(run, "als", step), {"vectors": vectors})
+        if step == 1:
+            keep_als(run, vectors)
 
 
 def _csr(part: dict[str, Array], products: int) -> sparse.csr_matrix:

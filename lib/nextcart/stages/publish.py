@@ -1,6 +1,7 @@
 """Audit the tables, score earlier nights, ask the quality gate and write the report. The pipeline then releases."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -22,7 +23,7 @@ from nextcart.report import tallies
 from nextcart.report.night import write_report
 from nextcart.runs import Run
 from nextcart.serving.recommender import Recommender
-from nextcart.spark import run_tasks, session
+from nextcart.spark import run_tasks, session, shares
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,7 @@ def main(run: Run) -> dict[str, Any]:
     spark, plan = session(run.locations), Plan.read(run)
     earlier = Ledger.read(run.output).served(until=run.manifest.run_date)
     parts = [*storage.children(run.histories), *storage.children(run.newcomers)]
-    tasks = min(len(parts), spark.sparkContext.defaultParallelism)
-    surveys = run_tasks(spark, partial(_survey, run, plan, earlier), [parts[first::tasks] for first in range(tasks)])
+    surveys = run_tasks(spark, partial(_survey, run, plan, earlier), shares(spark, parts))
     watched = pa.concat_tables(survey.watched for survey in surveys)
     storage.write_table(run.watched, watched.sort_by([("user_id", "ascending"), ("model", "ascending")]))
     realised.write_realised(spark, run, earlier)
@@ -58,7 +58,7 @@ def main(run: Run) -> dict[str, Any]:
     return {"rows": run.count_rows()}
 
 
-def _survey(run: Run, plan: Plan, earlier: list[Run], urls: list[str]) -> Survey:
+def _survey(run: Run, plan: Plan, earlier: list[Run], urls: Sequence[str]) -> Survey:
     tonight = Recommender(run, plan, plan.cuts[0])
     tallier, audit = tallies.Tallier(tonight), Counter[str]()
     counts, watched = tallies.added([]), [realised.WATCHED.empty_table()]

@@ -2,7 +2,7 @@
 
 import operator
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -28,7 +28,7 @@ from nextcart.serving.opinions import fitted_url
 from nextcart.serving.recommender import Recommender
 from nextcart.serving.scored import Scored
 from nextcart.similarity.table import Neighbourhood, table_pieces
-from nextcart.spark import run_tasks, session
+from nextcart.spark import run_tasks, session, shares
 
 
 def main(run: Run) -> dict[str, Any]:
@@ -39,19 +39,22 @@ def main(run: Run) -> dict[str, Any]:
     tonight = partial(Recommender, run, plan, plan.cuts[0])
     tasks: list[Callable[[], Any]] = [lambda: Neighbourhood.of(tonight()).save_annoy()]
     tasks += [partial(_write_similar, tonight(), piece) for piece in range(table_pieces(run))]
-    tasks += [partial(_recommend_part, tonight(), model, url) for url in storage.children(run.histories)]
+    tasks += [partial(_recommend, tonight(), model, urls) for urls in shares(spark, storage.children(run.histories))]
     annoy, similar, *_ = run_tasks(spark, operator.call, tasks)
     _write_best_sellers(spark, tonight())
     return {"model": model, "repeats": plan.repeats, "annoy": annoy, "similar": similar}
 
 
-def _recommend_part(tonight: Recommender, model: str, url: str) -> None:
-    run, shelf, catalog, part = tonight.run, tonight.shelf, tonight.catalog, tonight.run.lists_of(url)
-    links = {name: table for name in LINKS if (table := _neighbours(run, name))}
-    writer, boost = (
-        ListWriter(shelf, catalog, tonight.offer, links),
-        rarity_boost(shelf.lines, run.settings.recommend.debias),
-    )
+def _recommend(tonight: Recommender, model: str, urls: Sequence[str]) -> None:
+    links = {name: table for name in LINKS if (table := _neighbours(tonight.run, name))}
+    writer = ListWriter(tonight.shelf, tonight.catalog, tonight.offer, links)
+    for url in urls:
+        _recommend_part(tonight, writer, model, url)
+
+
+def _recommend_part(tonight: Recommender, writer: ListWriter, model: str, url: str) -> None:
+    run, catalog, part = tonight.run, tonight.catalog, tonight.run.lists_of(url)
+    boost = rarity_boost(tonight.shelf.lines, run.settings.recommend.debias)
     everyone, written = tonight.cut.past(Histories.read(url)), defaultdict(list)
     for past in map(everyone.take, everyone.histories.blocks(tonight.block_size)):
         scored = _score(tonight, model, past)

@@ -15,7 +15,7 @@ from nextcart.history.plan import Plan
 from nextcart.models.calibration import fit_calibration
 from nextcart.models.device import start_training
 from nextcart.models.feed import Batch, Feed
-from nextcart.models.files import save_model, tensorboard
+from nextcart.models.files import predictor, save_model, tensorboard
 from nextcart.models.importance import permutation_importance
 from nextcart.models.wide_deep import Shape, build_wide_deep, joint_optimizer, list_loss
 from nextcart.records import RecordSet
@@ -70,7 +70,7 @@ def main(run: Run) -> dict[str, Any]:
         "loss": history["loss"],
         "validation_loss": history["val_loss"],
         "importance": permutation_importance(
-            ranker, _inputs(some, model.input), some["labels"].values, FEATURE_COLUMNS, plan.seed
+            predictor(ranker), _inputs(some, model.input), some["labels"].values, FEATURE_COLUMNS, plan.seed
         ),
     }
 
@@ -81,9 +81,7 @@ def _inputs(batch: Batch, names: Iterable[str]) -> dict[str, Array]:
 
 
 def _calibrated(model: keras.Model, validation: Feed) -> keras.Model:
-    scored = [
-        (model.predict_on_batch(_inputs(batch, model.input))[:, 0], batch["labels"].values)
-        for batch in validation.batches()
-    ]
+    predict = predictor(model)
+    scored = [(predict(_inputs(batch, model.input))[:, 0], batch["labels"].values) for batch in validation.batches()]
     calibration = fit_calibration(*map(np.concatenate, zip(*scored, strict=True)))
     return keras.Model(model.input, calibration(model.output), name="ranker")
