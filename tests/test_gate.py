@@ -47,6 +47,12 @@ def test_an_advancing_feed_may_stand_still_only_for_the_shops_usual_gap(judged, 
     assert [failed(judged(day, 2, advancing, evidence)).count("stall") for day in (4, 5)] == failures
 
 
+def test_a_feed_that_moved_on_a_little_and_then_stopped_is_stalled_but_a_steady_delay_is_not(judged):
+    three_days_late = judged(5, 2, judged(4, 1))
+    assert failed(judged(6, 3, three_days_late)) == []
+    assert failed(judged(20, 3, three_days_late)) == ["stall"]
+
+
 def test_a_last_day_is_measured_against_the_same_weekday(judged):
     quiet_sundays = np.tile([*[500] * 6, 40], 10)
     assert failed(judged(3, 2, judged(2, 1), replace(GOOD, daily_orders=quiet_sundays))) == []

@@ -64,7 +64,7 @@ def test_the_rules_hold_in_every_table_and_the_lists_stay_full(ruled):
 
 
 def test_a_user_who_opted_out_is_nowhere_in_the_run(ruled):
-    assert ruled.profile.users == 239
+    assert (ruled.profile.users, ruled.profile.users_opted_out, ruled.profile.products_forbidden) == (239, 1, 12)
     assert reading.table(ruled, "rejected")["record"].tolist() == ["0004,y"]
     for file in Path(ruled.folder).rglob("*.parquet"):
         assert GONE not in set(map(str, pd.read_parquet(file).get("user_id", ())))

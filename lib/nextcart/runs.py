@@ -47,6 +47,7 @@ class Profile(BaseModel):
     rows_after_run_date: int
     users_without_orders: int
     users_opted_out: int
+    products_forbidden: int
     repeat_rate: float
     upcoming_orders: int
     clock: str
@@ -83,7 +84,7 @@ class Verdict(BaseModel):
     ndcg: dict[str, Estimate]
     """At 10, by model."""
     advanced_on: date | None
-    """The last run date on which the feed brought newer orders. None for a static data set."""
+    """The run date on which the newest order was due, going by the feed's usual delay. None for a static data set."""
 
     @property
     def objections(self) -> list[str]:

@@ -18,7 +18,7 @@ import yaml
 from nextcart.connectors import CONNECTORS
 from nextcart.pipeline import STAGES
 from nextcart.runs import Run
-from shops import planted_shop, write_shop
+from shops import planted_shop, small_shop, write_shop
 from standalone import ROOT, cloud_storage, spark_cluster
 
 
@@ -116,3 +116,13 @@ def test_the_spark_stages_run_on_spark_4_with_the_trainer_in_its_own_environment
         log = succeed(command, env=environment, cwd=tmp_path)
         assert ("Running Spark version 4.1" in log) != stage.name.startswith("train")
     assert_same_tables(Run.published(f"{tmp_path}/output"), planted)
+
+
+def test_nextcart_run_fetches_the_connector_and_writes_to_the_store(tmp_path):
+    with cloud_storage(tmp_path, "shop") as (variables, hadoop):
+        (tmp_path / "spark-defaults.conf").write_text("".join(f"{name} {value}\n" for name, value in hadoop.items()))
+        options = {"env": os.environ | variables | {"SPARK_CONF_DIR": str(tmp_path)}, "cwd": tmp_path}
+        cli, output = [sys.executable, "-m", "nextcart"], "--output=gs://shop/lists"
+        succeed([*cli, "run", f"--input={write_shop(tmp_path / 'input', small_shop())}", output], **options)
+        assert "removed nothing" in succeed([*cli, "prune", "--keep=0", output], **options)
+        assert "customers like you" in succeed([*cli, "show", "newcomer", output], **options)

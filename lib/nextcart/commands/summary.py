@@ -24,8 +24,12 @@ def describe_input(profile: Profile) -> str:
         lines.append(f"  {profile.rows_after_run_date:,} rows on or after the run date are left out")
     if profile.users_without_orders:
         lines.append(f"  {profile.users_without_orders:,} more users are listed, with no orders")
-    if profile.users_opted_out:
-        lines.append(f"  {profile.users_opted_out:,} users have opted out, and are left out")
+    if "opt_out" in profile.rows_read:
+        lines.append(
+            f"  opt_out has {profile.rows_read['opt_out']:,} rows, and leaves out {profile.users_opted_out:,} users with orders"
+        )
+    if profile.products_forbidden or "blocked_products" in profile.rows_read:
+        lines.append(f"  the rules forbid {profile.products_forbidden:,} products")
     if profile.rejected:
         lines.append(f"  {profile.rejected:,} of {sum(profile.rows_read.values()):,} rows are rejected:")
         lines += [f"    {count:>11,}  {reason}" for reason, count in profile.rejected_by_reason.items()]

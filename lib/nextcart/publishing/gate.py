@@ -80,9 +80,14 @@ def _advanced_on(run: Run, reference: Run | None) -> date | None:
     today, last = run.manifest.run_date, run.profile.last_date
     if not reference or not last or not reference.profile.last_date:
         return None
-    if last > reference.profile.last_date:
-        return today if (today - last).days <= ARCHIVE_DAYS else None
-    return reference.verdict.advanced_on
+    before = reference.verdict.advanced_on
+    if before and reference.verdict.objections:  # someone forced it through, so its delay is the new normal
+        before = reference.manifest.run_date
+    if last <= reference.profile.last_date:
+        return before
+    if (today - last).days > ARCHIVE_DAYS:
+        return None
+    return min(today, last + (before - reference.profile.last_date)) if before else today
 
 
 def usual_gap(daily_orders: Array) -> int:

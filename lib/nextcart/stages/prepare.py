@@ -50,7 +50,7 @@ def main(run: Run) -> dict[str, Any]:
     _write_catalog(run, staged, join_catalog(lines, frames))
     store_rules(run, {table.name: staged[table.name].parts for table in RULE_TABLES if table.name in staged})
     rules = Rules.read(run)
-    rules.check(Catalog.read(run.catalog))
+    rules.check(catalog := Catalog.read(run.catalog))
     wanted = partial(_wanted, run, frames.get("opt_out"))
 
     orders = packed_lines(spark, staged[lines_table].parts, lines.columns, run.catalog)
@@ -77,7 +77,11 @@ def main(run: Run) -> dict[str, Any]:
         raise InputError("recommend.best_sellers_by is rating, and the input has no rating column")
     if len(rules.opted_out):
         run_tasks(spark, partial(_forget_opted_out, rules), storage.children(run.table("rejected")))
-    others = {"users_without_orders": newcomers, "users_opted_out": len(rules.opted_out)}
+    others = {
+        "users_without_orders": newcomers,
+        "users_opted_out": _count_opted_out(frames),
+        "products_forbidden": int((~rules.allows(catalog)).sum()),
+    }
     run.manifest.profile = _profile(run, staged, summaries, clock, attributes, others)
     storage.remove(run.work("staged"))
     return {}
@@ -104,6 +108,14 @@ def _wanted(run: Run, opted_out: DataFrame | None, rows: DataFrame) -> DataFrame
     draw = F.pmod(F.xxhash64("user_id", F.lit(run.settings.seed)), F.lit(2**30)) / 2**30
     sampled = rows.where(F.col("user_id").isNotNull() & (draw < run.settings.input.sample))
     return sampled if opted_out is None else sampled.join(opted_out, "user_id", how="left_anti")
+
+
+def _count_opted_out(frames: dict[str, DataFrame]) -> int:
+    """Those who have orders, so that a table whose ids match nobody shows."""
+    if "opt_out" not in frames:
+        return 0
+    buyers = frames["orders" if "orders" in frames else "transactions"]
+    return frames["opt_out"].distinct().join(buyers, "user_id", how="left_semi").count()
 
 
 def _forget_opted_out(rules: Rules, url: str) -> None:
