@@ -24,10 +24,8 @@ def describe_input(profile: Profile) -> str:
         lines.append(f"  {profile.rows_after_run_date:,} rows on or after the run date are left out")
     if profile.users_without_orders:
         lines.append(f"  {profile.users_without_orders:,} more users are listed, with no orders")
-    if "opt_out" in profile.rows_read:
-        lines.append(
-            f"  opt_out has {profile.rows_read['opt_out']:,} rows, and leaves out {profile.users_opted_out:,} users with orders"
-        )
+    if (listed := profile.rows_read.get("opt_out")) is not None:
+        lines.append(f"  opt_out has {listed:,} rows, and leaves out {profile.users_opted_out:,} users with orders")
     if profile.products_forbidden or "blocked_products" in profile.rows_read:
         lines.append(f"  the rules forbid {profile.products_forbidden:,} products")
     if profile.rejected:
