@@ -3,8 +3,9 @@
 import shutil
 from datetime import UTC, date, datetime
 
+from nextcart.manifest import Check
 from nextcart.publishing.release import release_night
-from nextcart.runs import Check, Run
+from nextcart.runs import Run
 from nextcart.settings import load_settings
 
 

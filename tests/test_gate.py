@@ -5,9 +5,10 @@ from datetime import date
 import numpy as np
 import pyarrow as pa
 import pytest
+from nextcart.manifest import Estimate
 from nextcart.publishing.audit import audit_lists
 from nextcart.publishing.gate import Evidence, judge
-from nextcart.runs import Estimate, Run
+from nextcart.runs import Run
 from shops import catalog_of
 
 GOOD = Evidence(Counter(), {"nextcart": Estimate(value=0.4, low=0.39, high=0.41)}, None, 500, np.full(70, 100))

@@ -14,10 +14,11 @@ from nextcart import storage
 from nextcart.console import log
 from nextcart.errors import InputError
 from nextcart.locks import lock
+from nextcart.manifest import Manifest, StageRecord
 from nextcart.publishing.ledger import Ledger
 from nextcart.publishing.release import release_night
 from nextcart.publishing.retention import remove_abandoned
-from nextcart.runs import Manifest, Run, StageRecord, new_run_id, run_folder
+from nextcart.runs import Run, new_run_id, run_folder
 from nextcart.settings import Settings, known_settings
 from nextcart.sources.databases import is_database
 from nextcart.sources.discover import discover

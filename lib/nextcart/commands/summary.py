@@ -1,7 +1,8 @@
 """What the terminal says of an input and of a finished run."""
 
 from nextcart import storage
-from nextcart.runs import Profile, Run, published_id
+from nextcart.manifest import Profile
+from nextcart.runs import Run, published_id
 from nextcart.sources.tables import ATTRIBUTE, VECTOR
 
 HEADLINE_DEPTH = 10

@@ -9,9 +9,9 @@ from nextcart import storage
 from nextcart.comparison.variants import BY_ORDER_NUMBER, BY_REORDER, DEFAULT
 from nextcart.errors import InputError
 from nextcart.evaluation.paired import by_model, estimate
+from nextcart.manifest import Estimate
 from nextcart.report import charts
 from nextcart.report.page import write_page
-from nextcart.runs import Estimate
 
 SPLITS = [BY_REORDER, BY_ORDER_NUMBER]
 

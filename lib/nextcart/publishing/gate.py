@@ -8,7 +8,8 @@ from datetime import date
 import numpy as np
 
 from nextcart.arrays import Array
-from nextcart.runs import Check, Estimate, Run, Verdict
+from nextcart.manifest import Check, Estimate, Verdict
+from nextcart.runs import Run
 from nextcart.sources.tables import RULE_TABLES
 
 ARCHIVE_DAYS = 31

@@ -7,7 +7,8 @@ from pydantic import BaseModel, PrivateAttr
 
 from nextcart import storage
 from nextcart.errors import InputError
-from nextcart.runs import FORMAT_VERSION, Run, published_id
+from nextcart.manifest import FORMAT_VERSION
+from nextcart.runs import Run, published_id
 from nextcart.settings import WarehouseSettings
 
 Status = Literal["unfinished", "refused", "pending", "published", "replaced", "rolled back", "backfill"]

@@ -7,10 +7,11 @@ import pandas as pd
 
 from nextcart import storage
 from nextcart.evaluation.backtest import CANDIDATES
+from nextcart.manifest import Estimate
 from nextcart.report import charts
 from nextcart.report.charts import Chart
 from nextcart.report.tallies import POPULARITY_DEPTH, Tallies
-from nextcart.runs import Estimate, Run
+from nextcart.runs import Run
 
 TOP_FEATURES = 12
 FEWEST_IN_BAND = 20

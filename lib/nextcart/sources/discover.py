@@ -6,7 +6,7 @@ from functools import cache, partial
 
 from nextcart import storage
 from nextcart.errors import InputError
-from nextcart.runs import InputFile, Inputs
+from nextcart.manifest import InputFile, Inputs
 from nextcart.settings import InputSettings, nearest
 from nextcart.sources import databases
 from nextcart.sources.columns import check_column_settings

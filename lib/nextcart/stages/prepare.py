@@ -17,20 +17,21 @@ from pyspark.sql import functions as F
 from nextcart import storage
 from nextcart.arrays import Array
 from nextcart.errors import InputError
+from nextcart.history import users
 from nextcart.history.assemble import assemble
 from nextcart.history.catalog import Catalog
 from nextcart.history.histories import Clock
-from nextcart.history.joins import join_catalog, join_orders, join_users, packed_lines
+from nextcart.history.joins import join_catalog, join_orders, packed_lines
 from nextcart.history.pairs import Pairs
+from nextcart.manifest import Profile
 from nextcart.rules import Rules, store_rules
-from nextcart.runs import Profile, Run
+from nextcart.runs import Run
 from nextcart.sources.ingest import ingest, kept_rows, reject_orphans
 from nextcart.sources.staging import Staged
 from nextcart.sources.tables import ATTRIBUTE, LAYOUTS, RULE_TABLES, VECTOR
 from nextcart.spark import run_on_partitions, run_tasks, session
 
 LINES_PER_PART = 1_000_000
-USER_BYTES_PER_PART = 2 << 20
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def main(run: Run) -> dict[str, Any]:
     store_rules(run, {table.name: staged[table.name].parts for table in RULE_TABLES if table.name in staged})
     rules = Rules.read(run)
     rules.check(catalog := Catalog.read(run.catalog))
-    wanted = partial(_wanted, run, frames.get("opt_out"))
+    wanted = partial(users.wanted_rows, run, frames.get("opt_out"))
 
     orders = packed_lines(spark, staged[lines_table].parts, lines.columns, run.catalog)
     faults = Observation()
@@ -60,7 +61,7 @@ def main(run: Run) -> dict[str, Any]:
         disputed = F.min(F.when(F.col("disputed"), F.col("order_id"))).alias("disputed")
         orders = join_orders(orders, frames["orders"]).observe(faults, orphans, disputed).drop("disputed")
     attributes = _attributes(staged)
-    orders = _with_attributes(wanted(orders), lines, frames.get("users"), attributes)
+    orders = users.with_attributes(wanted(orders), lines, frames.get("users"), attributes)
 
     # The number of parts follows from the data alone, so that results do not depend on the cluster.
     parts = 2 * (1 + int(staged[lines_table].kept * run.settings.input.sample) // (2 * LINES_PER_PART))
@@ -70,16 +71,16 @@ def main(run: Run) -> dict[str, Any]:
         _handle_faults(spark, run, staged, faults.get)
     if not summaries:
         raise InputError(f"{run.manifest.inputs.location}: no user is left after input.sample and opt_out")
-    newcomers = _write_newcomers(run, wanted(frames["users"]), lines, attributes) if "users" in frames else 0
+    newcomers = users.write_newcomers(run, wanted(frames["users"]), lines, attributes) if "users" in frames else 0
     if "rating" in lines.columns:
-        _write_ratings(run, wanted(lines), frames.get("users"), attributes)
+        users.write_ratings(run, wanted(lines), frames.get("users"), attributes)
     elif run.settings.recommend.best_sellers_by == "rating":
         raise InputError("recommend.best_sellers_by is rating, and the input has no rating column")
     if len(rules.opted_out):
-        run_tasks(spark, partial(_forget_opted_out, rules), storage.children(run.table("rejected")))
+        run_tasks(spark, partial(users.forget_opted_out, rules), storage.children(run.table("rejected")))
     others = {
         "users_without_orders": newcomers,
-        "users_opted_out": _count_opted_out(frames),
+        "users_opted_out": users.count_opted_out(frames),
         "products_forbidden": int((~rules.allows(catalog)).sum()),
     }
     run.manifest.profile = _profile(run, staged, summaries, clock, attributes, others)
@@ -102,54 +103,6 @@ def _write_catalog(run: Run, staged: dict[str, Staged], products: DataFrame) -> 
 def _attributes(staged: dict[str, Staged]) -> list[str]:
     columns = {name for table in staged.values() for name in table.mapping}
     return sorted(name.removeprefix(ATTRIBUTE) for name in columns if name.startswith(ATTRIBUTE))
-
-
-def _wanted(run: Run, opted_out: DataFrame | None, rows: DataFrame) -> DataFrame:
-    draw = F.pmod(F.xxhash64("user_id", F.lit(run.settings.seed)), F.lit(2**30)) / 2**30
-    sampled = rows.where(F.col("user_id").isNotNull() & (draw < run.settings.input.sample))
-    return sampled if opted_out is None else sampled.join(opted_out, "user_id", how="left_anti")
-
-
-def _count_opted_out(frames: dict[str, DataFrame]) -> int:
-    """Those who have orders, so that a table whose ids match nobody shows."""
-    if "opt_out" not in frames:
-        return 0
-    buyers = frames["orders" if "orders" in frames else "transactions"]
-    return frames["opt_out"].distinct().join(buyers, "user_id", how="left_semi").count()
-
-
-def _forget_opted_out(rules: Rules, url: str) -> None:
-    storage.write_table(url, rules.without_opted_out(storage.read_table(url)))
-    folder, _, name = url.rpartition("/")
-    storage.remove(f"{folder}/.{name}.crc")  # Hadoop's checksum, if Spark wrote the file
-
-
-def _write_newcomers(run: Run, users: DataFrame, lines: DataFrame, attributes: list[str]) -> int:
-    def write(number: int, batches: Iterator[pa.RecordBatch]) -> list[int]:
-        if not (pieces := list(batches)):
-            return []
-        table = pa.Table.from_batches(pieces).sort_by("user_id")
-        storage.write_table(storage.part_url(run.newcomers, number), table)
-        return [len(table)]
-
-    idle = users.join(lines.select("user_id").distinct(), "user_id", how="left_anti")
-    rows = _with_attributes(idle.select("user_id").distinct(), lines, users, attributes)
-    parts = 1 + sum(file.size for file in run.manifest.inputs.tables["users"]) // USER_BYTES_PER_PART
-    return sum(run_on_partitions(rows.repartition(parts, "user_id"), write))
-
-
-def _write_ratings(run: Run, lines: DataFrame, users: DataFrame | None, attributes: list[str]) -> None:
-    """One rating per user and product: the mean of those given."""
-    rated = lines.where(F.col("rating").isNotNull()).groupBy("user_id", "product_id")
-    ratings = rated.agg(F.round(F.avg("rating"), 9).alias("rating"))
-    _with_attributes(ratings, lines, users, attributes).write.parquet(run.ratings)
-
-
-def _with_attributes(orders: DataFrame, lines: DataFrame, users: DataFrame | None, names: list[str]) -> DataFrame:
-    if names:
-        orders = orders.join(join_users(lines, users, names), "user_id", how="left")
-    unknown = F.array_repeat(F.lit(None).cast("string"), len(names))
-    return orders.withColumn("attributes", F.coalesce("attributes", unknown) if names else unknown)
 
 
 def _clock(orders: DataFrame) -> Clock:
