@@ -50,7 +50,7 @@ def accuracy_charts(metrics: pd.DataFrame, ndcg: pd.DataFrame, tallies: Tallies)
         yield charts.ranking("Candidate recall by source", note, recall, ".1%")
 
     shares = {
-        name.removeprefix("popularity "): counts / counts.sum()
+        name.removeprefix("popularity "): counts / max(counts.sum(), 1)
         for name, counts in tallies.items()
         if name.startswith("popularity ")
     }
