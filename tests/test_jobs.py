@@ -20,6 +20,8 @@ def test_stages_launched_one_by_one_give_the_same_tables_as_one_run(planted, tmp
     shop, output = write_shop(tmp_path / "input", planted_shop()), tmp_path / "output"
     options = ["--input", shop, "--output", output, "--run-id", "night-1", "--run-date", "2024-12-01"]
     environment = os.environ | {"PYSPARK_PYTHON": sys.executable, "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+    # Training in this process has set TensorFlow's options, and a stage on its own must not count on that.
+    environment = {name: value for name, value in environment.items() if not name.startswith("TF_")}
     for stage in pipeline.STAGES:
         # The stages that shuffle, or load the models, get two executors.
         master = "local-cluster[2,1,1024]" if stage.name in ("prepare", "recommend") else "local[2]"
