@@ -102,7 +102,7 @@ def main() -> int:
         old = digest(drill.folder / "yesterday")
         (new, seconds), *_ = pool.map(drill.undisturbed, [f"calm-{job}" for job in range(options.jobs)])
 
-        def trial(number: int) -> bool:
+        def trial(number: int, haste: float = 1) -> bool:
             output, launcher, kill = drill.copy(f"trial-{number}"), list(PLAIN), kill_all
             stage = STAGES[number % len(STAGES)].name
             if number == options.kills:
@@ -113,8 +113,11 @@ def main() -> int:
                     "recommend",
                     kill_an_executor,
                 )
-            delay = random.Random(f"{options.seed} {number}").uniform(0, seconds[stage])
+            delay = random.Random(f"{options.seed} {number}").uniform(0, haste * seconds[stage])
             status, seen = drill.disturbed(output, stage, delay, kill, launcher), digest(output)
+            if not status and kill is kill_all:  # the night ended first, which proves nothing
+                shutil.rmtree(output)
+                return trial(number, haste / 2)
             skipped = drill.finish(output, options.run_date) if seen != new else len(STAGES)
             is_intact, agrees = seen in (old, new), digest(output) == new
             facts = f"exit {status}, readers intact: {is_intact}, stages kept: {skipped}, same lists: {agrees}"
