@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,7 +15,18 @@ def output(request, tmp_path):
 
 def test_only_one_holds_a_lock_at_a_time(output, monkeypatch):
     monkeypatch.setattr(locks, "RETRY_SECONDS", 0.02)
-    events = []
+    events, one_request = [], threading.RLock()
+
+    def atomic(request):
+        def call(*arguments):
+            with one_request:
+                return request(*arguments)
+
+        return call
+
+    # Each request to an object store is atomic, and fsspec's store in memory is not safe for threads.
+    for module, name in [(storage, "write_bytes"), (storage, "children"), (storage, "remove"), (locks, "_stamp_of")]:
+        monkeypatch.setattr(module, name, atomic(getattr(module, name)))
 
     def hold(number):
         with locks.lock(output, "publish"):

@@ -74,10 +74,14 @@ def _stamp(claim: str) -> None:
     storage.write_bytes(claim, str(time.time()).encode())
 
 
+def _stamp_of(claim: str) -> bytes:
+    filesystem, path = storage.locate(claim)
+    return bytes(filesystem.cat_file(path))  # in one request, as a renewal may replace it
+
+
 def _is_live(claim: str) -> bool:
     with suppress(FileNotFoundError):
-        filesystem, path = storage.locate(claim)
-        if time.time() - float(filesystem.cat_file(path)) < LEASE_SECONDS:
+        if time.time() - float(_stamp_of(claim)) < LEASE_SECONDS:
             return True
         storage.remove(claim)
     return False
