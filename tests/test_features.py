@@ -22,11 +22,12 @@ def test_a_products_habits_match_a_case_worked_by_hand():
 
 
 def test_product_sums_count_reorders_and_add_up_over_users():
-    both, anna, ben = (ProductSums.of(Cut(0).past(histories_of(*some)), 4) for some in ([ANNA, BEN], [ANNA], [BEN]))
+    both, anna, ben = (ProductSums.of(Cut(0).past(histories_of(*some))) for some in ([ANNA, BEN], [ANNA], [BEN]))
     assert both.lines.tolist() == [3, 2, 2, 2]
     assert both.followed.tolist() == [2, 0, 0, 1]
     assert both.returned.tolist() == [1, 1, 0, 1]
-    for name, values in vars(anna + ben).items():
+    assert len(ben.products) < len(both.products)
+    for name, values in vars(ProductSums.total([anna, ben], 4)).items():
         assert values == pytest.approx(getattr(both, name))
 
 
@@ -37,7 +38,7 @@ def test_a_sequence_holds_only_the_users_earlier_products_newest_first():
 
 def test_top_frequency_lists_own_products_then_best_sellers_with_true_reasons():
     past, catalog = Cut(0).past(histories_of(ANNA, BEN)), catalog_of(5)
-    shelf = Shelf.of(ProductSums.of(past, 5), catalog)
+    shelf = Shelf.of(ProductSums.total([ProductSums.of(past)], 5), catalog)
     offer = Offer.everything(5)
     rows = (
         ListWriter(shelf, catalog, offer, {})

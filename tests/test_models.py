@@ -7,10 +7,11 @@ from nextcart.models.calibration import fit_calibration
 from nextcart.models.candidate_model import SIGNATURE, SoftmaxBatches, SoftmaxTrainer, build_tower
 from nextcart.models.feed import Feed
 from nextcart.models.files import load_model, save_model
-from nextcart.models.layers import MaskedPooling
+from nextcart.models.layers import MaskedPooling, StandardisingDense
 from nextcart.models.wide_deep import WIDE, Shape, build_wide_deep, joint_optimizer, list_loss
 from nextcart.records import Cells, RecordSet, to_table, write_records
 from nextcart.retrieval.als import Als, confidence, fit_forward
+from nextcart.retrieval.mllib import fit_everyone
 from nextcart.retrieval.sequences import Sequences, Vocabulary
 from nextcart.settings import AlsSettings
 from scipy.special import expit
@@ -84,6 +85,12 @@ def test_a_huge_quantity_is_damped():
     assert single < huge < 4 * single
 
 
+def test_standardising_the_kernel_equals_standardising_the_rows():
+    rows, layer = np.random.default_rng(0).normal(3, 2, (9, 3)).astype("f4"), StandardisingDense(4, [3, -1], [2, 0.5])
+    result, (kernel, bias) = np.asarray(layer(rows)), layer.get_weights()
+    assert result == pytest.approx(((rows - [3, -1, 0]) / [2, 0.5, 1] @ kernel + bias).clip(0), abs=1e-5)
+
+
 def test_pooling_ignores_padding_and_has_unit_length():
     embeddings = np.array([[[3.0, 0], [0, 4], [9, 9]]] * 2, np.float32)
     pooled = MaskedPooling()(embeddings, np.array([[5, 6, 0], [0, 0, 0]]))
@@ -149,3 +156,17 @@ def test_calibration_undoes_a_skew_and_keeps_the_order():
     chances = np.asarray(fit_calibration(skewed, random.random(len(truth)) < expit(truth))(skewed[:, None]))
     assert np.abs(chances - expit(truth)).mean() < 0.005
     assert (np.diff(chances) > -1e-6).all()
+
+
+def test_mllib_ranks_products_for_a_user_as_implicit_does(spark, tmp_path):
+    random, settings = np.random.default_rng(0), AlsSettings(factors=4, regularization=5, iterations=12)
+    past = Cut(0).past(histories_of(*([(random.permutation(10)[:5] * 4 + user % 4).tolist()] for user in range(200))))
+    matrix = confidence(past, 41, settings)
+    parts = [matrix[:120].copy, matrix[120:].copy]
+    theirs = fit_everyone(spark, parts, 41, settings, 0, str(tmp_path))
+    (ours,) = fit_forward([matrix], settings, seed=0, threads=1)
+    scores = [Als(vectors, settings).queries(past) @ vectors.T for vectors in (theirs, ours)]
+    assert scores[0] == pytest.approx(scores[1], abs=0.05)
+    assert scores[0].max() > 0.5
+    assert not theirs[40].any()
+    assert spark.sparkContext.getCheckpointDir() is None

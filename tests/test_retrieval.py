@@ -10,7 +10,7 @@ from nextcart.retrieval.content import alike
 from nextcart.retrieval.item2vec import fit_item2vec
 from nextcart.retrieval.neighbours import NeighbourOpinion, Neighbours, as_csr
 from nextcart.retrieval.regression import Regression
-from nextcart.retrieval.search import NONE, Exclusions, select_best_of_few
+from nextcart.retrieval.search import NONE, Exclusions, select_best
 from scipy import sparse
 from shops import catalog_of, histories_of
 
@@ -41,14 +41,17 @@ def test_an_opinion_from_neighbours_matches_its_dense_scores(seed):
         assert found.tolist() == [product if row[product] else NONE for product in np.argsort(-row)[:4]]
 
 
-@given(
-    st.lists(st.sampled_from([-np.inf, 0, 1, 1.01, 1.02]) | st.floats(0, 100, width=32), max_size=30), st.integers(1, 9)
-)
-def test_selecting_by_bands_matches_a_stable_sort(values, count):
-    values, places = np.array(values, np.float32), np.empty(count, np.int32)
-    select_best_of_few(values, places, np.empty(count, np.float32))
-    expected = [place for place in np.argsort(-values, kind="stable") if values[place] >= 0]
+@given(seeds, st.sampled_from([0, 5, 31, 33, 100, 700, 3000]), st.sampled_from([1, 3, 20, 100]))
+@pytest.mark.parametrize("distinct", [1, 3, 10_000])
+@pytest.mark.parametrize("banned_share", [0, 0.5, 0.99])
+def test_selecting_the_best_matches_a_stable_sort(distinct, banned_share, seed, size, count):
+    random, places, best = np.random.default_rng(seed), np.empty(count, np.int32), np.empty(count, np.float32)
+    values = (random.integers(distinct, size=size) - distinct // 2).astype(np.float32)
+    values[random.random(size) < banned_share] = -np.inf
+    select_best(values, places, best)
+    expected = [place for place in np.argsort(-values, kind="stable") if values[place] > -np.inf]
     assert places.tolist() == (expected + [NONE] * count)[:count]
+    assert best.tolist() == np.append(values, -np.inf)[places].tolist()
 
 
 @given(seeds)
@@ -79,7 +82,7 @@ def checkerboard():
 
 def test_the_regression_finds_products_of_the_users_taste(checkerboard):
     pairs = checkerboard.pairs
-    opinion = NeighbourOpinion(as_csr(Regression.fit(checkerboard, 40).scores(checkerboard, 40)), 40, floor=1)
+    opinion = NeighbourOpinion(Regression.fit(checkerboard, 40).scores(checkerboard, 40), 40, floor=1)
     assert (opinion.best(5, Exclusions(pairs.user_starts, pairs.item))[0] % 2 == np.arange(600)[:, None] % 2).all()
 
 

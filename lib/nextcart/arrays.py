@@ -1,5 +1,6 @@
 """Ragged data as flat arrays: `starts[i]:starts[i + 1]` is the span of group i."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
@@ -14,8 +15,13 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function) -> Function:
-    """Compile a loop, once per installation."""
+    """Compile a loop, once per installation. Unsigned indices spare it a check for negative ones at every step."""
     return cast(Function, numba.njit(cache=True, nogil=True)(function))
+
+
+def summing_kernel(function: Function) -> Function:
+    """A kernel that may add in any order, and so several numbers at once."""
+    return cast(Function, numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})(function))
 
 
 def starts_of(sizes: Array) -> Array:
@@ -69,20 +75,20 @@ def sort_order(*keys: Array) -> Array:
     >>> sort_order(np.array([1, 0, 1, 0]), np.array([5, 9, 2, 9]))
     array([1, 3, 2, 0])
     """
-    order = np.arange(len(keys[0]))
+    order = np.arange(len(keys[0]), dtype=np.uint32)
     for key in reversed(keys):
-        order = _counting_sort(key.astype(np.int64, copy=False), order, int(key.max(initial=0)) + 1)
-    return order
+        order = _counting_sort(key.astype(np.uint32), order, int(key.max(initial=0)) + 1)
+    return order.astype(np.int64)
 
 
 @kernel
 def _counting_sort(key: Array, order: Array, size: int) -> Array:
-    free = np.zeros(size + 1, np.int64)
+    free = np.zeros(size + 1, np.uint32)
     for value in key:
         free[value + 1] += 1
     for value in range(size):
         free[value + 1] += free[value]
-    result = np.empty(len(order), np.int64)
+    result = np.empty(len(order), np.uint32)
     for index in order:
         result[free[key[index]]] = index
         free[key[index]] += 1
@@ -132,3 +138,10 @@ def buckets(hashes: list[Array], size: int) -> Array:
 
 def to_lists(starts: Array, values: Array | pa.Array) -> pa.ListArray:
     return pa.ListArray.from_arrays(pa.array(starts, pa.int32()), values)
+
+
+def to_bytes(starts: Array, values: Array) -> pa.BinaryArray:
+    """Each group's rows as one value, which Spark and Parquet copy whole where they would walk through a list."""
+    raw = np.ascontiguousarray(values).reshape(-1).view(np.uint8)
+    offsets = (starts * (values.itemsize * math.prod(values.shape[1:]))).astype(np.int32)
+    return pa.Array.from_buffers(pa.binary(), len(starts) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(raw)])

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from nextcart import storage
-from nextcart.arrays import Array
+from nextcart.arrays import Array, to_bytes
 
 
 @dataclass(frozen=True)
@@ -56,17 +56,11 @@ class RecordSet:
 
 def to_table(columns: Mapping[str, Cells]) -> pa.Table:
     layout = {name: (cells.values.dtype.str, cells.values.shape[1:]) for name, cells in columns.items()}
-    return pa.table({name: _binary(cells) for name, cells in columns.items()}, metadata={"layout": json.dumps(layout)})
+    cells = {name: to_bytes(cells.starts, cells.values) for name, cells in columns.items()}
+    return pa.table(cells, metadata={"layout": json.dumps(layout)})
 
 
 def write_records(url: str, table: pa.Table, per_row_group: int) -> None:
     if len(table):
-        options = {"compression": "lz4", "use_dictionary": False, "write_statistics": False}
+        options = {"compression": "none", "use_dictionary": False, "write_statistics": False}
         storage.write_table(url, table, row_group_size=per_row_group, **options)
-
-
-def _binary(cells: Cells) -> pa.Array:
-    values = np.ascontiguousarray(cells.values)
-    offsets = (cells.starts * (values.itemsize * int(np.prod(values.shape[1:])))).astype(np.int32)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(values.reshape(-1))]
-    return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers)

@@ -79,7 +79,7 @@ class Run:
             storage.flush(f"{self.folder}/{name}")
         self.save()
 
-    def count_rows(self) -> dict[str, int]:
+    def rows_on_disk(self) -> dict[str, int]:
         tables = {storage.name_of(url): storage.children(url) for url in storage.children(self.table())}
         return {name: sum(map(storage.row_count, parts)) for name, parts in tables.items()}
 

@@ -12,6 +12,12 @@ LISTS = pa.schema(
         "reason": pa.string(),
     }
 )
+LINK_WORDS = {
+    "bought_together": "often bought with ",
+    "bought_next": "often bought by people who buy ",
+    "content": "similar to ",
+}
+"""For each table of neighbours, how a reason begins that ends in another product's name."""
 SIMILAR_PRODUCTS = pa.schema(
     {"product_id": pa.string(), "rank": pa.int32(), "similar_product_id": pa.string(), "score": pa.float64()}
 )

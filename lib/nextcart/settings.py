@@ -96,16 +96,18 @@ class InputSettings(Section):
 
 
 class AlsSettings(Section):
+    library: Literal["implicit", "mllib"] = "implicit"
+    """`implicit` fits in one task, on at most `als.max_lines`. `mllib` fits on everyone, and far more slowly."""
     factors: int = Field(default=32, ge=2, le=512)
     """The length of a product's vector."""
     iterations: int = Field(default=8, ge=1)
-    """Iterations of the first fit. Later cuts start from its result and take a quarter as many."""
+    """Iterations of the first fit. With `implicit`, later cuts start from its result and take a quarter as many."""
     regularization: float = Field(default=25.0, gt=0)
     """The L2 penalty on the vectors."""
     alpha: float = Field(default=8.0, gt=0)
     """Confidence is 1 + alpha * log(1 + damped quantity bought), with older orders fading."""
     max_lines: int = Field(default=100_000_000, ge=1)
-    """Past this many order lines, product vectors are fitted on a sample of users."""
+    """Past this many order lines, `implicit` fits the product vectors on a sample of users."""
 
 
 class CandidateModelSettings(Section):

@@ -1,5 +1,6 @@
 """The Spark session, and the two ways in which nextcart hands Python work to executors."""
 
+import gc
 import os
 import pickle
 import re
@@ -7,6 +8,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -28,6 +30,7 @@ LOCAL_SETTINGS = {
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
     "spark.sql.shuffle.partitions": "8",
+    "spark.sql.sources.parallelPartitionDiscovery.threshold": "1000000",
     "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
 }
 WORKER_ENVIRONMENT = {
@@ -97,6 +100,7 @@ def frame_from_tasks(
             for index in batch["id"].to_pylist():
                 for table in task(items[index]):
                     yield from table.select(schema.names).cast(schema).to_batches()
+        _ready_for_next_task()
 
     return spark.range(len(items), numPartitions=max(len(items), 1)).mapInArrow(each, from_arrow_schema(schema))
 
@@ -134,6 +138,7 @@ def run_on_partitions(frame: DataFrame, task: Callable[[int, Iterator[pa.RecordB
             outcome = error
         for _ in remaining:  # Spark discards a worker that leaves input unread
             pass
+        _ready_for_next_task()
         yield pa.record_batch([pa.array([pickle.dumps(outcome)])], ["outcome"])
 
     outcomes = [pickle.loads(row.outcome) for row in frame.mapInArrow(each, "outcome binary").collect()]
@@ -141,3 +146,16 @@ def run_on_partitions(frame: DataFrame, task: Callable[[int, Iterator[pa.RecordB
         if isinstance(outcome, InputError):
             raise outcome
     return [result for outcome in outcomes for result in outcome]
+
+
+def _ready_for_next_task() -> None:
+    """Between tasks a worker collects garbage and rereads each archive that it has imported from. Make both quick."""
+    sys.path_importer_cache.clear()
+    _freeze_imports(len(sys.modules))
+
+
+@lru_cache(maxsize=1)
+def _freeze_imports(modules: int) -> None:
+    """Keep what imports have built out of later collections."""
+    gc.collect()
+    gc.freeze()

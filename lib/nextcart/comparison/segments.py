@@ -12,7 +12,7 @@ from nextcart.evaluation.metrics import DEPTHS
 from nextcart.history.histories import Histories
 from nextcart.history.plan import Plan
 from nextcart.runs import Run
-from nextcart.serving.best_sellers import EVERYONE, BestSellers, merged_sums, segment_sums
+from nextcart.serving.best_sellers import EVERYONE, BestSellers, read_segment_sums, write_segment_sums
 from nextcart.serving.recommender import Recommender
 from nextcart.spark import frame_from_tasks, run_tasks
 
@@ -23,19 +23,15 @@ DEPTH = 1000
 def segment_lists(spark: SparkSession, run: Run, plan: Plan) -> DataFrame:
     then, parts = partial(Recommender, run, plan, plan.cuts[1]), storage.children(run.histories)
     run_tasks(spark, partial(_write_sums, then()), parts if run.profile.user_attributes else [])
-    sums = merged_sums(storage.read_table(url).to_pandas() for url in storage.children(run.work("segments")))
-    best_sellers = BestSellers.of(sums, then().shelf, then().offer, DEPTH)
+    best_sellers = BestSellers.of(read_segment_sums(run), then().shelf, then().offer, DEPTH)
     return frame_from_tasks(spark, partial(_lists, then(), best_sellers), parts, backtest.SCHEMA).drop("chances")
 
 
 def _write_sums(then: Recommender, url: str) -> None:
     """Without the held-out users, who stand in for customers with no history."""
     histories = Histories.read(url)
-    if len(past := then.cut.past(histories, ~then.plan.held_out(histories) | (not then.plan.trainable))):
-        sums = segment_sums(past, then.run.profile.user_attributes, len(then.catalog))
-        storage.write_table(
-            then.run.work(f"segments/{storage.name_of(url)}"), pa.Table.from_pandas(sums, preserve_index=False)
-        )
+    past = then.cut.past(histories, ~then.plan.held_out(histories))
+    write_segment_sums(then.run, storage.name_of(url), past, len(then.catalog))
 
 
 def _lists(then: Recommender, best_sellers: BestSellers, url: str) -> list[pa.Table]:

@@ -70,9 +70,8 @@ def watched_lists(tonight: Recommender, histories: Histories, lists: pa.Table) -
     )
 
 
-def outcomes(earlier: Run, histories: Histories, catalog: Catalog) -> pa.Table:
-    """The earlier run's watched lists beside each user's first order after it, for those who have one."""
-    watched = storage.read_table(earlier.watched)
+def outcomes(run_id: str, watched: pa.Table, histories: Histories, catalog: Catalog) -> pa.Table:
+    """An earlier run's watched lists beside each user's first order after it, for those who have one."""
     place = pc.index_in(watched["user_id"], histories.user_id)
     watched, user = watched.filter(place.is_valid()), place.drop_null().to_numpy()
     seen = watched["orders"].to_numpy()
@@ -82,7 +81,7 @@ def outcomes(earlier: Run, histories: Histories, catalog: Catalog) -> pa.Table:
     following = histories.take(user[has_next], seen[has_next], np.ones(has_next.sum(), np.int64))
     truth = to_lists(following.line_starts, catalog.ids.take(following.product))
     watched = watched.filter(has_next)
-    return pa.table([[earlier.id] * len(watched), watched["model"], watched["recommended"], truth], schema=OUTCOMES)
+    return pa.table([[run_id] * len(watched), watched["model"], watched["recommended"], truth], schema=OUTCOMES)
 
 
 def write_realised(spark: SparkSession, run: Run, earlier: Sequence[Run]) -> None:

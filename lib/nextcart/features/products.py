@@ -1,6 +1,7 @@
 """Product statistics at a cut: sums that add up over parts of the users, and the features made from them."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -17,8 +18,9 @@ PRIOR_STRENGTH = 10
 
 @dataclass(frozen=True)
 class ProductSums:
-    """A row per product, except for `orders` and `order_numbers`."""
+    """A row for each of `products`, except for `orders` and `order_numbers`."""
 
+    products: Array
     orders: Array
     order_numbers: Array
     """Their sum over all lines."""
@@ -38,15 +40,18 @@ class ProductSums:
     log_cycles: Array
 
     @classmethod
-    def of(cls, past: Past, products: int) -> Self:
+    def of(cls, past: Past) -> Self:
+        """Only for the products that these users bought, which may be few of a large catalogue."""
         histories, pairs = past.histories, past.pairs
-        item = histories.product[pairs.line]
+        is_sold = np.bincount(pairs.item) > 0
+        row = (np.cumsum(is_sold) - 1)[pairs.item]
+        purchase_row = np.repeat(row, pairs.count)
 
         def by_pair(values: Array) -> Array:
-            return np.bincount(pairs.item, values, products)
+            return np.bincount(row, values)
 
         def by_purchase(values: Array) -> Array:
-            return np.bincount(item, values, products)
+            return np.bincount(purchase_row, values)
 
         # Without dates, a user's last order counts as the newest.
         days_ago = past.days_ago if past.cut_day is not None else histories.order_age * 7.0
@@ -55,6 +60,7 @@ class ProductSums:
         age, first_age = histories.order_age[pairs.order], histories.order_age[pairs.first_order]
         wait = np.roll(pairs.since_previous(-histories.order_age), -1)  # orders until the next purchase; 0 if none
         return cls(
+            products=np.flatnonzero(is_sold),
             orders=np.array([sales_weights(past).sum()]),
             order_numbers=np.array([(places(histories.order_starts) + 1) @ histories.basket_sizes]),
             lines=by_pair(pairs.count),
@@ -73,8 +79,18 @@ class ProductSums:
             log_cycles=by_purchase(log(pairs.since_previous(histories.day))),
         )
 
-    def __add__(self, other: Self) -> Self:
-        return type(self)(*(getattr(self, field.name) + getattr(other, field.name) for field in fields(self)))
+    @classmethod
+    def total(cls, parts: Iterable[Self], products: int) -> Self:
+        """With a row for every product in the catalogue."""
+        sums: dict[str, Array] = {}
+        for part in parts:
+            for name in vars(part).keys() - {"products"}:
+                values = getattr(part, name)
+                rows, size = (slice(None), 1) if name in ("orders", "order_numbers") else (part.products, products)
+                if name not in sums:
+                    sums[name] = np.zeros((size, *values.shape[1:]))
+                sums[name][rows] += values
+        return cls(np.arange(products), **sums)
 
 
 def sales_weights(past: Past) -> Array:

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from nextcart.arrays import Array, owners, places, run_starts, sort_order, starts_of
 from nextcart.errors import InputError
 from nextcart.history.histories import UNKNOWN, Clock, Histories, Moments
+from nextcart.history.joins import LINE
 from nextcart.sources.tables import MAX_BASKET, MAX_ORDERS_PER_USER
 from nextcart.sources.times import DAY
 
@@ -79,10 +80,11 @@ def _ranks(ids: pa.ChunkedArray) -> Array:
 
 def _merged_lines(pieces: pa.Table, piece_order: Array) -> tuple[Array, Array, Array]:
     """Each line's order, product and quantity, in cart order. Lines that repeat a product add up."""
-    product, position, quantity = (
-        pc.list_flatten(pieces[name]).to_numpy() for name in ("products", "positions", "quantities")
-    )
-    order = np.repeat(piece_order, pc.list_value_length(pieces["products"]).fill_null(0).to_numpy())
+    packed = pieces["lines"].fill_null(b"").combine_chunks()
+    sizes = pc.binary_length(packed).to_numpy() // LINE.itemsize
+    lines = np.frombuffer(packed.buffers()[2], LINE, sizes.sum())
+    product, position, quantity = (lines[name].copy() for name in ("product", "position", "quantity"))
+    order = np.repeat(piece_order, sizes)
     rows = sort_order(order, product)
     first = run_starts(order[rows], product[rows])[:-1]
     order, product = order[rows[first]], product[rows[first]]

@@ -1,8 +1,7 @@
 """The products of a run. A product's code is its row number, and rows are in id order."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+from functools import cached_property, lru_cache
 
 import pandas as pd
 import pyarrow as pa
@@ -19,8 +18,9 @@ class Catalog:
     table: pa.Table
 
     @classmethod
-    def read(cls, url: str) -> Self:
-        return cls(storage.read_table(url, ["product_id", "listed", *LABELS]).combine_chunks())
+    def read(cls, url: str) -> "Catalog":
+        """Read and hashed once per process, and again only if the file changes."""
+        return _read(url, storage.version(url))
 
     def __len__(self) -> int:
         return len(self.table)
@@ -59,3 +59,8 @@ class Catalog:
     @cached_property
     def department_key(self) -> Array:
         return hash_texts(self.table["department"].fill_null(""))
+
+
+@lru_cache(maxsize=1)
+def _read(url: str, version: str) -> Catalog:
+    return Catalog(storage.read_table(url, ["product_id", "listed", *LABELS]).combine_chunks())

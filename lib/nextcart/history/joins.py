@@ -10,23 +10,23 @@ from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 
 from nextcart import storage
-from nextcart.arrays import Array, run_starts, to_lists
+from nextcart.arrays import Array, run_starts, to_bytes
 from nextcart.history.catalog import LABELS, Catalog
 from nextcart.sources.tables import ATTRIBUTE, MAX_BASKET, VECTOR
 from nextcart.spark import frame_from_tasks, shares
 
 ORDER_KEYS = {"user_id": pa.string(), "order_id": pa.string(), "ordered_at": pa.float64(), "order_number": pa.float64()}
-LINE_LISTS = {"products": pa.list_(pa.int32()), "positions": pa.list_(pa.int32()), "quantities": pa.list_(pa.float32())}
+LINE = np.dtype([("product", np.int32), ("position", np.int32), ("quantity", np.float32)])
 
 
-def join_catalog(lines: DataFrame, tables: Mapping[str, DataFrame]) -> DataFrame:
-    """One row per product that is listed or was bought."""
+def join_catalog(lines: DataFrame, sold: DataFrame, tables: Mapping[str, DataFrame]) -> DataFrame:
+    """One row per product that is listed or was bought. `sold` has just the product ids of `lines`."""
     listed = tables.get("products")
     if listed is not None and "aisles" in tables:
         listed = _named(_named(listed, tables["aisles"], "aisle"), tables["departments"], "department")
     available = dict.fromkeys([*lines.columns, *(listed.columns if listed is not None else [])])
     facts = [name for name in available if name in LABELS or name.startswith(VECTOR)]
-    products = _one_row_each("product_id", facts, listed, lines)
+    products = _one_row_each("product_id", facts, listed, lines if set(facts) & set(lines.columns) else sold)
     return products.withColumns({name: F.lit(None).cast("string") for name in LABELS if name not in facts})
 
 
@@ -71,8 +71,8 @@ def _one_row_each(key: str, facts: list[str], listed: DataFrame | None, lines: D
 
 
 def packed_lines(spark: SparkSession, parts: list[str], columns: list[str], catalog_url: str) -> DataFrame:
-    """Staged lines as one row per stretch of an order, with product codes: a tenth as many rows to shuffle."""
-    schema = pa.schema({name: kind for name, kind in ORDER_KEYS.items() if name in columns} | LINE_LISTS)
+    """Staged lines as one row per stretch of an order, with its LINEs in `lines`: a tenth as many rows to shuffle."""
+    schema = pa.schema({name: kind for name, kind in ORDER_KEYS.items() if name in columns} | {"lines": pa.binary()})
     return frame_from_tasks(spark, partial(_pack, catalog_url, schema), shares(spark, parts), schema)
 
 
@@ -81,18 +81,16 @@ def _pack(catalog_url: str, schema: pa.Schema, parts: Sequence[str]) -> Iterator
     for part in parts:
         table = storage.read_table(part).unify_dictionaries()
         column = {name: table[name].combine_chunks() for name in table.column_names}
-        keys = {name: column.get(name, pa.nulls(len(table), ORDER_KEYS[name])) for name in schema.names[:-3]}
+        keys = {name: column.get(name, pa.nulls(len(table), ORDER_KEYS[name])) for name in schema.names[:-1]}
         starts = run_starts(*map(_comparable, keys.values()))
         products = column["product_id"]
         position = column.get("add_to_cart_order", pa.nulls(len(table), pa.float64())).fill_null(MAX_BASKET)
         quantity = column.get("quantity", pa.nulls(len(table), pa.float64())).fill_null(1)
+        lines = np.empty(len(table), LINE)
+        lines["product"] = pc.index_in(products.dictionary, ids).take(products.indices)
+        lines["position"], lines["quantity"] = np.minimum(position, MAX_BASKET), np.minimum(quantity, 1e12)
         yield pa.table(
-            {name: values.take(starts[:-1]) for name, values in keys.items()}
-            | {
-                "products": to_lists(starts, pc.index_in(products.dictionary, ids).take(products.indices)),
-                "positions": to_lists(starts, np.minimum(position.to_numpy(), MAX_BASKET).astype(np.int32)),
-                "quantities": to_lists(starts, np.minimum(quantity.to_numpy(), 1e12).astype(np.float32)),
-            }
+            {name: values.take(starts[:-1]) for name, values in keys.items()} | {"lines": to_bytes(starts, lines)}
         )
 
 

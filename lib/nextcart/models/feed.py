@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -14,7 +15,9 @@ from pyarrow.filesystem import FileSystem
 from nextcart import storage
 from nextcart.records import Cells, RecordSet
 
-SHUFFLE_BYTES = 400 << 20
+SHUFFLE_BYTES = 200 << 20
+STEPS_PER_CALL = 32
+"""Training steps between returns to Python, where each would wait for the feed to let go of the interpreter."""
 
 Batch = Mapping[str, Cells]
 Record = tuple[bytes, ...]
@@ -49,8 +52,11 @@ class Feed:
         urls, count = [f"file:///{number}" for number in range(len(self.records.urls))], 0
         filesystem = _NumberedFiles(self.records.urls)
         # Petastorm's default thread pool silently drops row groups of small files.
-        with make_batch_reader(urls, reader_pool_type="dummy", seed=seed, filesystem=filesystem) as reader:
-            for row_group in reader:
+        reader = make_batch_reader(urls, reader_pool_type="dummy", seed=seed, filesystem=filesystem)
+        with reader, ThreadPoolExecutor(1) as ahead:
+            coming = ahead.submit(next, reader, None)
+            while row_group := coming.result():
+                coming = ahead.submit(next, reader, None)
                 columns = [getattr(row_group, name) for name in self.records.layout]
                 count += len(columns[0])
                 yield from zip(*columns, strict=True)

@@ -14,7 +14,7 @@ def permutation_importance(
     """For each named set of numeric columns: the share by which the log loss rises when they are shuffled."""
     if "numeric" not in inputs:
         return {}
-    numeric, order = inputs["numeric"].copy(), np.random.default_rng(seed).permutation(len(labels))
+    numeric, order = inputs["numeric"].astype(np.float32), np.random.default_rng(seed).permutation(len(labels))
 
     def loss() -> float:
         chance = predict({**inputs, "numeric": numeric})

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 Tensor = Any
@@ -31,6 +32,35 @@ class MaskedPooling(keras.layers.Layer):
 
 
 @keras.saving.register_keras_serializable("nextcart")
+class StandardisingDense(keras.layers.Layer):
+    """A ReLU layer on inputs (rows, width) whose first columns it standardises with `mean` and `deviation`.
+
+    It rescales its kernel and not the rows, which gives the same result for a fraction of the work.
+    """
+
+    def __init__(self, units: int, mean: Sequence[float], deviation: Sequence[float], **options: Any) -> None:
+        super().__init__(**options)
+        self.units, self.mean, self.deviation = units, tuple(mean), tuple(deviation)
+
+    def build(self, shape: Sequence[int]) -> None:
+        self.kernel = self.add_weight(name="kernel", shape=(shape[-1], self.units))
+        self.bias = self.add_weight(name="bias", shape=(self.units,), initializer="zeros")
+
+    def call(self, rows: Tensor) -> Tensor:
+        others = 0, rows.shape[-1] - len(self.mean)
+        mean = np.pad(np.array(self.mean, np.float32), others)
+        deviation = np.pad(np.array(self.deviation, np.float32), others, constant_values=1)
+        kernel = self.kernel / deviation[:, None]
+        return ops.relu(ops.add(ops.matmul(rows, kernel), self.bias - ops.sum(kernel * mean[:, None], axis=0)))
+
+    def compute_output_shape(self, shape: Sequence[int]) -> Sequence[int]:
+        return (*shape[:-1], self.units)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "units": self.units, "mean": list(self.mean), "deviation": list(self.deviation)}
+
+
+@keras.saving.register_keras_serializable("nextcart")
 class ListContext(keras.layers.Layer):
     """Lets each row see the others of its list: a gated mean over the list rescales every row.
 
@@ -43,9 +73,10 @@ class ListContext(keras.layers.Layer):
         self.scale = self.add_weight(name="scale", shape=(width, width), initializer="zeros")
 
     def call(self, rows: Tensor, lists: Tensor) -> Tensor:
-        count = lists[-1] + 1
         weights = ops.sigmoid(ops.matmul(rows, self.gate))
-        mean = ops.segment_sum(rows * weights, lists, count) / (ops.segment_sum(weights, lists, count) + 1e-3)
+        mean = ops.segment_sum(rows * weights, lists, sorted=True) / (
+            ops.segment_sum(weights, lists, sorted=True) + 1e-3
+        )
         return rows * ops.take(1 + ops.matmul(mean, self.scale), lists, axis=0)
 
     def compute_output_shape(self, rows_shape: Sequence[int], lists_shape: Sequence[int]) -> Sequence[int]:

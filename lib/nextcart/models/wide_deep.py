@@ -9,7 +9,7 @@ from keras import ops
 
 from nextcart.arrays import Array
 from nextcart.features import likes
-from nextcart.models.layers import ListContext, MaskedPooling, Tensor
+from nextcart.models.layers import ListContext, MaskedPooling, StandardisingDense, Tensor
 from nextcart.settings import Sides
 
 WIDE = "wide"
@@ -56,12 +56,13 @@ def build_wide_deep(shape: Shape, base_logit: float, sides: Sides = "both") -> k
 
 
 def _deep(shape: Shape, given: Callable[..., Tensor], base_logit: float) -> Tensor:
-    standardise = keras.layers.Normalization(mean=shape.mean.tolist(), variance=shape.variance.tolist())
     embedded = keras.layers.Embedding(shape.category_buckets, 4)(given("categories", shape.categories))
-    parts = [standardise(given("numeric", len(shape.mean), dtype="float32")), keras.layers.Flatten()(embedded)]
+    parts = [given("numeric", len(shape.mean), dtype="float32"), keras.layers.Flatten()(embedded)]
     if shape.has_histories:
         parts += [given("likeness", 2, dtype="float32"), *_pooled(given("histories", 2, likes.LENGTH), given("lists"))]
-    deep = keras.layers.Dense(128, activation="relu")(keras.layers.Concatenate()(parts))
+    deep = StandardisingDense(128, shape.mean.tolist(), np.sqrt(shape.variance).tolist())(
+        keras.layers.Concatenate()(parts)
+    )
     deep = keras.layers.Dense(64, activation="relu")(deep)
     deep = keras.layers.Dense(32, activation="relu")(ListContext()(deep, given("lists")) if shape.has_lists else deep)
     return keras.layers.Dense(1, bias_initializer=keras.initializers.Constant(base_logit))(deep)
@@ -82,7 +83,7 @@ def list_loss(targets: Tensor, logits: Tensor) -> Tensor:
     `targets` is (rows, 2): the label, and the list's number.
     """
     labels, lists, logits = targets[:, 0], ops.cast(targets[:, 1], "int32"), logits[:, 0]
-    totals = ops.segment_sum(ops.exp(ops.minimum(logits, 30.0)), lists, lists[-1] + 1)
+    totals = ops.segment_sum(ops.exp(ops.minimum(logits, 30.0)), lists, sorted=True)
     listwise = ops.take(ops.log(totals + 1e-9), lists) - logits
     return ops.softplus(logits) - labels * logits + labels * listwise
 

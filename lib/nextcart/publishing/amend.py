@@ -15,6 +15,7 @@ from nextcart.history.catalog import Catalog
 from nextcart.locks import lock
 from nextcart.rules import Rules
 from nextcart.runs import Run
+from nextcart.schemas import LINK_WORDS
 
 
 def under_current_rules(run: Run) -> Run:
@@ -70,7 +71,7 @@ class Censor:
         owner = table.select(table.column_names[: table.column_names.index("rank")]).to_pandas()
         table = _with(table, "rank", pa.array(owner.groupby(list(owner)).cumcount() + 1))
         if "reason" in table.column_names:
-            named = pc.replace_substring_regex(table["reason"], r"^(often bought .*?(with|who buy)|similar to) ", "")
+            named = pc.replace_substring_regex(table["reason"], f"^({'|'.join(LINK_WORDS.values())})", "")
             table = _with(table, "reason", pc.if_else(pc.is_in(named, names), "from the catalogue", table["reason"]))
         return table
 
@@ -91,7 +92,7 @@ def _amended(run: Run, censor: Censor) -> Run:
                 storage.write_table(target, censor.apply(storage.read_table(source)))
             elif not name.endswith(".crc"):  # Hadoop's checksums are of the old bytes
                 storage.copy(source, target)
-        stages["publish"].facts["rows"] = copy.count_rows()
+        stages["publish"].facts["rows"] = copy.rows_on_disk()
         copy.manifest.stages = stages
         copy.seal()
     return copy

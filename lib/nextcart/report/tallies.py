@@ -47,11 +47,17 @@ def has_cart_order(tonight: Recommender) -> bool:
 class Tallier:
     tonight: Recommender
 
-    def count(self, histories: Histories, part: str) -> Tallies:
-        sources = self._orders(histories), self._users(histories), self._sequences(histories), self._backtest(part)
+    def count(self, pairs: Pairs, part: str) -> Tallies:
+        histories = pairs.histories
+        sources = (
+            self._orders(histories, pairs),
+            self._users(histories),
+            self._sequences(histories),
+            self._backtest(part),
+        )
         return {name: counts for source in sources for name, counts in source}
 
-    def _orders(self, histories: Histories) -> Iterator[tuple[str, Any]]:
+    def _orders(self, histories: Histories, pairs: Pairs) -> Iterator[tuple[str, Any]]:
         moments, number, sizes = histories.moments, places(histories.order_starts) + 1, histories.basket_sizes
         yield "weekday", _bars(moments.weekday, 6)
         yield "hour", _bars(moments.hour, 23)
@@ -59,7 +65,7 @@ class Tallier:
         yield "basket_size", _bars(sizes, LONGEST)
         yield "order_number", _bars(number, LONGEST)
         yield "lines", _bars(number, LONGEST, sizes)
-        yield "first_purchases", _bars(number[Pairs.of_products(histories).first_order], LONGEST)
+        yield "first_purchases", _bars(number[pairs.first_order], LONGEST)
         if last := self.tonight.run.profile.last_date:
             ago = (last - date(1970, 1, 1)).days - histories.day // 1
             yield (
@@ -81,8 +87,9 @@ class Tallier:
         if has_cart_order(self.tonight):
             first = np.flatnonzero(np.diff(histories.line_order) == 0)
             second = first + 1
-            lines = _incidence(place, np.arange(len(place) + 1))
-            yield "pairs", (lines[first].T @ lines[second]).toarray()
+            cell, width = np.minimum(place, PAIRED_PRODUCTS), PAIRED_PRODUCTS + 1
+            counts = np.bincount(cell[first] * width + cell[second], minlength=width**2)
+            yield "pairs", counts.reshape(width, width)[:-1, :-1].astype(float)
         else:
             order = np.flatnonzero(histories.order_age > 0)
             first, second = (
@@ -90,7 +97,8 @@ class Tallier:
             )
             baskets = _incidence(place, histories.line_starts)
             yield "pairs", (baskets[order].T @ baskets[order + 1]).toarray()
-        chosen = random.permutation(np.flatnonzero(place[first] != place[second]))[:SAMPLED_PAIRS]
+        unlike = np.flatnonzero(place[first] != place[second])
+        chosen = random.choice(unlike, min(len(unlike), SAMPLED_PAIRS), replace=False)
         left, right = place[first[chosen]], place[second[chosen]]
         for name, vectors in self._spaces.items():
             known = vectors[left].any(axis=1) & vectors[right].any(axis=1)

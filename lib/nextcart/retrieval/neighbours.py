@@ -1,6 +1,7 @@
 """Tables of each product's strongest neighbours, and what they say of a user."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -8,18 +9,18 @@ from scipy import sparse
 
 from nextcart import storage
 from nextcart.arrays import Array, kernel, starts_of
-from nextcart.retrieval.search import NONE, Exclusions, select_best_of_few
+from nextcart.retrieval.search import NONE, Exclusions, select_best
 
 Csr = tuple[Array, Array, Array]
 """A sparse matrix as a kernel takes it: row starts, columns, values."""
 
 
 def as_csr(matrix: sparse.csr_matrix) -> Csr:
-    return (
-        matrix.indptr.astype(np.int64),
-        matrix.indices.astype(np.int32, copy=False),
-        matrix.data.astype("f4", copy=False),
-    )
+    return _unsigned(matrix.indptr, matrix.indices, matrix.data.astype(np.float32, copy=False))
+
+
+def _unsigned(starts: Array, columns: Array, values: Array) -> Csr:
+    return starts.astype(np.uint64), columns.astype(np.int32, copy=False).view(np.uint32), values
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Neighbours:
         return cls(**storage.read_arrays(url))
 
     def write(self, url: str) -> None:
-        storage.write_arrays(url, vars(self))
+        storage.write_arrays(url, asdict(self))
 
     def matrix(self) -> sparse.csr_matrix:
         return sparse.csr_matrix((self.strength, self.product, self.starts), (len(self.starts) - 1,) * 2)
@@ -60,14 +61,17 @@ class Neighbours:
             np.searchsorted(kept, self.starts), self.product[kept], self.strength[kept], self.support[kept]
         )
 
+    @cached_property
+    def _csr(self) -> Csr:
+        return _unsigned(self.starts, self.product, self.strength)
+
     def weighted(self, liking: sparse.csr_matrix) -> Csr:
         """Users by products: `liking` times this table."""
-        return _times(as_csr(liking), (self.starts, self.product, self.strength))
+        return _times(as_csr(liking), self._csr)
 
     def companions(self, owned: Exclusions, wanted: Exclusions) -> Array:
         """For each user's wanted product, the owned one that it neighbours most strongly, or NONE."""
-        table = self.starts, self.product, self.strength
-        return _companions(table, owned.starts, owned.product, wanted.starts, wanted.product)
+        return _companions(self._csr, owned.starts, owned.product, wanted.starts, wanted.product)
 
 
 @dataclass(frozen=True)
@@ -97,12 +101,12 @@ def _strongest(held_by: Csr, links: Csr, holders: Csr, damping: Array, count: in
     product, strength = np.empty((size, count), np.int32), np.empty((size, count), np.float32)
     support = np.zeros((size, count), np.int32)
     total, times = np.zeros(size, np.float32), np.zeros(size, np.int32)
-    met, values = np.empty(size, np.int32), np.empty(size, np.float32)
+    met, values = np.empty(size + 1, np.uint32), np.empty(size, np.float32)
     for row in range(size):
         found = _gather(row, held_by, links, holders, total, times, met)
         for slot in range(found):
             values[slot] = -np.inf if met[slot] == row else total[met[slot]] * damping[met[slot]]
-        select_best_of_few(values[:found], product[row], strength[row])
+        select_best(values[:found], product[row], strength[row])
         for rank in range(count):
             if product[row, rank] != NONE:
                 product[row, rank] = met[product[row, rank]]
@@ -115,84 +119,89 @@ def _strongest(held_by: Csr, links: Csr, holders: Csr, damping: Array, count: in
 @kernel
 def _gather(row: int, held_by: Csr, links: Csr, holders: Csr, total: Array, times: Array, met: Array) -> int:
     """Add one row of the product of the three matrices into `total`, and list the columns that it meets."""
-    found = 0
+    (starts, columns, values), found = holders, np.uint64(0)
     for first in range(held_by[0][row], held_by[0][row + 1]):
         holder = held_by[1][first]
         for second in range(links[0][holder], links[0][holder + 1]):
             linked, weight = links[1][second], held_by[2][first] * links[2][second]
-            for third in range(holders[0][linked], holders[0][linked + 1]):
-                column = holders[1][third]
-                if not times[column]:
-                    met[found] = column
-                    found += 1
+            for third in range(starts[linked], starts[linked + 1]):
+                column = met[found] = columns[third]
+                found += np.uint64(times[column] == 0)  # no branch, as it could not be foreseen
                 times[column] += 1
-                total[column] += weight * holders[2][third]
-    return found
+                total[column] += weight * values[third]
+    return np.int64(found)  # type: ignore[return-value]
+
+
+@kernel
+def _row(matrix: Csr, row: int) -> tuple[Array, Array]:
+    first, last = matrix[0][row], matrix[0][row + 1]
+    return matrix[1][first:last], matrix[2][first:last]
 
 
 @kernel
 def _best(scores: Csr, size: int, banned_starts: Array, banned: Array, count: int) -> tuple[Array, Array]:
-    starts, columns, values = scores
-    products, best = np.empty((len(starts) - 1, count), np.int32), np.empty((len(starts) - 1, count), np.float32)
-    banned_for, allowed = np.full(size, NONE), np.empty(size, np.float32)
+    products, best = np.empty((len(scores[0]) - 1, count), np.int32), np.empty((len(scores[0]) - 1, count), np.float32)
+    penalty, allowed = np.zeros(size, np.float32), np.empty(size, np.float32)
     for user in range(len(products)):
-        for index in range(banned_starts[user], banned_starts[user + 1]):
-            banned_for[banned[index]] = user
-        first, found = starts[user], starts[user + 1] - starts[user]
-        for slot in range(found):
-            allowed[slot] = -np.inf if banned_for[columns[first + slot]] == user else values[first + slot]
-        select_best_of_few(allowed[:found], products[user], best[user])
+        (columns, values), theirs = _row(scores, user), banned[banned_starts[user] : banned_starts[user + 1]]
+        penalty[theirs] = np.inf
+        for slot in range(len(columns)):
+            allowed[slot] = values[slot] - penalty[columns[slot]]
+        penalty[theirs] = 0
+        select_best(allowed[: len(columns)], products[user], best[user])
         for rank in range(count):
             if products[user, rank] != NONE:
-                products[user, rank] = columns[first + products[user, rank]]
+                products[user, rank] = columns[products[user, rank]]
     return products, best
 
 
 @kernel
 def _look_up(scores: Csr, size: int, wanted_starts: Array, wanted: Array) -> Array:
-    starts, columns, values = scores
     result, row = np.empty(len(wanted), np.float32), np.zeros(size, np.float32)
-    for user in range(len(starts) - 1):
-        for index in range(starts[user], starts[user + 1]):
-            row[columns[index]] = values[index]
-        for index in range(wanted_starts[user], wanted_starts[user + 1]):
+    for user in range(len(scores[0]) - 1):
+        (columns, values), rows = _row(scores, user), range(wanted_starts[user], wanted_starts[user + 1])
+        for index in rows:
+            row[wanted[index]] = 0  # what earlier users left elsewhere is never read
+        for slot in range(len(columns)):
+            row[columns[slot]] = values[slot]
+        for index in rows:
             result[index] = row[wanted[index]]
-        for index in range(starts[user], starts[user + 1]):
-            row[columns[index]] = 0
     return result
 
 
 @kernel
 def _companions(table: Csr, owned_starts: Array, owned: Array, wanted_starts: Array, wanted: Array) -> Array:
     starts, columns, strengths = table
-    result, best = np.full(len(wanted), NONE), np.zeros(len(wanted), np.float32)
-    row_of = np.full(len(starts) - 1, NONE, np.int32)
+    result = np.empty(len(wanted), np.int64)
+    best, companion = np.full(len(starts) - 1, np.inf, np.float32), np.empty(len(starts) - 1, np.int32)
     for user in range(len(owned_starts) - 1):
         first, last = wanted_starts[user], wanted_starts[user + 1]
-        for row in range(first, last):
-            row_of[wanted[row]] = row
+        for product in wanted[first:last]:
+            best[product], companion[product] = 0, NONE
         for product in owned[owned_starts[user] : owned_starts[user + (last > first)]]:
             for index in range(starts[product], starts[product + 1]):
-                row = row_of[columns[index]]
-                if row >= first and strengths[index] > best[row]:
-                    result[row], best[row] = product, strengths[index]
+                if strengths[index] > best[columns[index]]:
+                    companion[columns[index]], best[columns[index]] = product, strengths[index]
+        for row in range(first, last):
+            result[row], best[wanted[row]] = companion[wanted[row]], np.inf
     return result
 
 
 @kernel
 def _times(left: Csr, right: Csr) -> Csr:
     """SciPy's product would go through everything twice, first to count. `right` is square."""
-    most = sum([right[0][row + 1] - right[0][row] for row in left[1]])
-    starts, columns, values = np.zeros(len(left[0]), np.int64), np.empty(most + 1, np.int32), np.empty(most, np.float32)
-    total, size = np.zeros(len(right[0]) - 1, np.float32), 0
+    right_starts, right_columns, right_values = right
+    most = sum([np.int64(right_starts[row + 1] - right_starts[row]) for row in left[1]])
+    starts, columns, values = np.zeros_like(left[0]), np.empty(most + 1, np.uint32), np.empty(most, np.float32)
+    total, size = np.zeros(len(right_starts) - 1, np.float32), np.uint64(0)
     for user in range(len(starts) - 1):
         for first in range(left[0][user], left[0][user + 1]):
             row, weight = left[1][first], left[2][first]
-            for second in range(right[0][row], right[0][row + 1]):
-                column = right[1][second]
+            for second in range(right_starts[row], right_starts[row + 1]):
+                column, so_far = right_columns[second], total[right_columns[second]]
                 columns[size] = column
-                size += total[column] == 0  # no branch, as it could not be foreseen
-                total[column] += max(weight * right[2][second], np.float32(1e-30))
+                size += np.uint64(so_far == 0)  # no branch, as it could not be foreseen
+                total[column] = so_far + weight * right_values[second] + np.float32(1e-30)
         for index in range(starts[user], size):
             values[index], total[columns[index]] = total[columns[index]], 0
         starts[user + 1] = size

@@ -5,11 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from nextcart.arrays import Array, kernel
+from nextcart.arrays import Array, kernel, summing_kernel
 
 NONE = -1
 """Pads a list for which there are too few products."""
 
+STRIDE = 32
 SCORES_AT_ONCE = 2_500_000  # about what a processor's cache holds
 
 
@@ -80,55 +81,67 @@ def _best_of_rows(block: Array, starts: Array, banned: Array, columns: Array, sc
 
 @kernel
 def select_best(values: Array, places: Array, best: Array) -> None:
-    """Fill `places` and `best` with the highest values, best first. Earlier places win ties; -inf never wins."""
+    """Fill `places` and `best` with the highest values, best first. Earlier places win ties; -inf never wins.
+
+    A heap would spend its time on branches that cannot be foreseen. These loops compare many values at once.
+    """
     places[:] = NONE
     best[:] = -np.inf
-    floor, filled = best[-1], 0
-    for place in range(len(values)):
-        value = values[place]
-        if value > floor:
-            slot = min(filled, len(best) - 1)
-            while slot and best[slot - 1] < value:
-                best[slot], places[slot] = best[slot - 1], places[slot - 1]
-                slot -= 1
-            best[slot], places[slot] = value, place
-            floor, filled = best[-1], filled + 1
+    contenders = _from_floor(values, _floor(values, len(best)), len(best))
+    ranks = _ranks(values[contenders])
+    for index, rank in enumerate(ranks):
+        if rank < len(best):
+            places[rank], best[rank] = contenders[index], values[contenders[index]]
 
 
 @kernel
-def select_best_of_few(values: Array, places: Array, best: Array) -> None:
-    """The same, for float32 values from 0 up or -inf. It is quicker where many would enter the best and drop out."""
-    order = _nearly_best_first(values, len(best))
-    select_best(values[order], places, best)
-    for rank in range(min(len(order), len(places))):
-        places[rank] = order[places[rank]]
+def _floor(values: Array, count: int) -> np.float32:
+    """A value that at least `count` reach, and few more: the maxima of about three times as many lanes tell it."""
+    lanes = STRIDE * (3 * count // STRIDE + 1)
+    if len(values) <= lanes:
+        return np.float32(-np.inf)
+    maxima = values[:lanes].copy()
+    for first in range(lanes, len(values), lanes):
+        stretch = values[first : first + lanes]
+        for lane in range(len(stretch)):
+            maxima[lane] = stretch[lane] if stretch[lane] > maxima[lane] else maxima[lane]
+    low, high = np.float32(-np.inf), np.float32(np.inf)
+    for value in maxima:
+        if low < value < high:
+            reaching = 0
+            for lane in range(lanes):
+                reaching += maxima[lane] >= value
+            low, high = (value, high) if reaching >= count else (low, value)
+    return low
 
 
 @kernel
-def _nearly_best_first(values: Array, count: int) -> Array:
-    """The places of at least `count` highest values, sorted by their first 12 bits alone. Ties keep their order."""
-    bits, free = values.view(np.int32), np.zeros(1 << 12, np.int32)
-    highest = 0
-    for value in bits:
-        if value >= 0:
-            free[value >> 19] += 1
-            highest = max(highest, value >> 19)
-    size, lowest = 0, highest + 1
-    for band in range(highest, -1, -1):
-        if size < count:
-            lowest, held = band, free[band]
-            free[band] = size
-            size += held
-    order = np.empty(size, np.int32)
-    for place in range(len(bits)):
-        band = bits[place] >> 19
-        if band >= lowest:
-            order[free[band]] = place
-            free[band] += 1
-    return order
+def _from_floor(values: Array, floor: np.float32, count: int) -> Array:
+    """The places of all values above the floor, and of the first `count` that are on it."""
+    places, size, ties = np.empty(len(values) + 1, np.int32), 0, count * (floor > -np.inf)
+    for first in range(0, len(values), STRIDE):
+        stretch, reaching = values[first : first + STRIDE], False
+        for index in range(len(stretch)):
+            reaching |= stretch[index] >= floor
+        for index in range(len(stretch) * reaching):
+            is_tie = (stretch[index] == floor) & (ties > 0)
+            places[size] = first + index
+            size, ties = size + ((stretch[index] > floor) | is_tie), ties - is_tie
+    return places[:size]
 
 
 @kernel
+def _ranks(values: Array) -> Array:
+    """How many values beat each one."""
+    ranks = np.zeros(len(values), np.int32)
+    for rival in range(len(values)):
+        value = values[rival]
+        for place in range(len(values)):
+            ranks[place] += (value > values[place]) | ((value == values[place]) & (np.int32(rival) < np.int32(place)))
+    return ranks
+
+
+@summing_kernel
 def _inner_products(queries: Array, query: Array, vectors: Array, product: Array) -> Array:
     result = np.empty(len(query), np.float32)
     for row in range(len(query)):

@@ -9,12 +9,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nextcart import schemas
+from nextcart import schemas, storage
 from nextcart.arrays import Array, places, spans, starts_of
 from nextcart.features.products import sales_weights
 from nextcart.features.shelf import Shelf
 from nextcart.history.catalog import Catalog
 from nextcart.history.cuts import Past
+from nextcart.runs import Run
 from nextcart.serving.offer import Offer
 from nextcart.serving.scored import Scored
 
@@ -44,6 +45,16 @@ def segment_sums(past: Past, attributes: Sequence[str], products: int) -> pd.Dat
         grouped = votes.assign(segment=segment).groupby(["segment", "product"], observed=True, as_index=False).sum()
         sums.append(grouped.astype({"segment": object}).assign(attribute=name))
     return pd.concat(sums)
+
+
+def write_segment_sums(run: Run, part: str, past: Past, products: int) -> None:
+    if run.profile.user_attributes and len(past):
+        sums = segment_sums(past, run.profile.user_attributes, products)
+        storage.write_table(run.work(f"segments/{part}"), pa.Table.from_pandas(sums, preserve_index=False))
+
+
+def read_segment_sums(run: Run) -> pd.DataFrame:
+    return merged_sums(storage.read_table(url).to_pandas() for url in storage.children(run.work("segments")))
 
 
 def merged_sums(parts: Iterator[pd.DataFrame]) -> pd.DataFrame:

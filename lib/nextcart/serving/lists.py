@@ -19,12 +19,8 @@ from nextcart.serving.scored import Scored
 
 RECENT_ORDERS = 5
 BEST_SELLERS_NAMED = 100
-# For each table of neighbours: how a link reads, and the meetings and strength that make it true. The first applies.
-LINKS = {
-    "bought_together": ("often bought with ", 5, 0.0),
-    "bought_next": ("often bought by people who buy ", 10, 0.0),
-    "content": ("similar to ", 1, 0.3),
-}
+# For each table of neighbours: the meetings and strength that make a link true. The first applies.
+LINKS = {"bought_together": (5, 0.0), "bought_next": (10, 0.0), "content": (1, 0.3)}
 
 
 @dataclass(frozen=True)
@@ -51,7 +47,7 @@ class ListWriter:
     @cached_property
     def _true_links(self) -> dict[str, Neighbours]:
         return {
-            name: table.where((table.support >= LINKS[name][1]) & (table.strength >= LINKS[name][2]))
+            name: table.where((table.support >= LINKS[name][0]) & (table.strength >= LINKS[name][1]))
             for name, table in self.neighbours.items()
         }
 
@@ -72,7 +68,7 @@ class ListWriter:
             wanted, companion = new.where(is_open), np.full(len(is_open), NONE)
             companion[is_open] = table.companions(owned, Exclusions(wanted.starts, wanted.product))
             names = self.catalog.names.take(pa.array(companion, mask=companion == NONE))
-            options.append(pc.binary_join_element_wise(LINKS[name][0], names, ""))
+            options.append(pc.binary_join_element_wise(schemas.LINK_WORDS[name], names, ""))
             is_open &= companion == NONE
         top = shelf.best_sellers[: min(BEST_SELLERS_NAMED, 1 + np.count_nonzero(shelf.lines) // 10)]
         plain = pa.array(["from the catalogue", "bought by other customers", "a best seller"])

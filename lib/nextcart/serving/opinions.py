@@ -16,7 +16,7 @@ from nextcart.history.plan import Plan
 from nextcart.retrieval.als import Als
 from nextcart.retrieval.candidates import Opinion
 from nextcart.retrieval.content import unit_rows
-from nextcart.retrieval.neighbours import NeighbourOpinion, Neighbours, as_csr
+from nextcart.retrieval.neighbours import NeighbourOpinion, Neighbours
 from nextcart.retrieval.regression import Regression
 from nextcart.retrieval.search import VectorIndex, VectorOpinion
 from nextcart.retrieval.sequences import Sequences, Vocabulary
@@ -84,7 +84,7 @@ class Panel:
 
     def regression(self, past: Past) -> Opinion:
         products = len(self.catalog)
-        return NeighbourOpinion(as_csr(self._regression.scores(past, products)), products, floor=1e-2)
+        return NeighbourOpinion(self._regression.scores(past, products), products, floor=1e-2)
 
     def content(self, past: Past) -> Opinion:
         return self._vouched(self._alike, self._liking(past, power=0.75), floor=3e-3)

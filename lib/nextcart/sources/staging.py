@@ -15,7 +15,7 @@ from nextcart.runs import Run
 from nextcart.sources.chunk import Chunk
 from nextcart.sources.columns import Match, match_columns
 from nextcart.sources.spelling import Clue, Reading
-from nextcart.sources.tables import Table
+from nextcart.sources.tables import LAYOUTS, Table
 from nextcart.sources.times import DAY
 from nextcart.sources.validate import ROUTINE, sort_rows
 
@@ -27,6 +27,8 @@ class Staged:
     parts: list[str] = field(default_factory=list)
     guest_parts: list[str] = field(default_factory=list)
     """The ids of Instacart orders that have no user."""
+    product_parts: list[str] = field(default_factory=list)
+    """The distinct product ids of each of `parts`, which spare the catalogue a pass over all lines."""
     mapping: dict[str, str] = field(default_factory=dict)
     """The shop's name for each staged column."""
     headers: set[str] = field(default_factory=set)
@@ -47,6 +49,7 @@ class Staged:
     def add(self, other: "Staged") -> None:
         self.parts += other.parts
         self.guest_parts += other.guest_parts
+        self.product_parts += other.product_parts
         self.headers |= other.headers
         self.kept += other.kept
         self.late += other.late
@@ -84,11 +87,7 @@ class Stager:
             rows, part = sort_rows(source, chunk, matches, readings, end), f"{name}-{number:05d}.parquet"
             staged.late += rows.late
             if len(rows.kept):
-                staged.kept += len(rows.kept)
-                staged.parts.append(f"{self.folder}/kept/{part}")
-                storage.write_table(
-                    staged.parts[-1], rows.kept.append_column("file", _repeated(source, len(rows.kept)))
-                )
+                self._write_kept(source, part, rows.kept, staged)
             if len(rows.rejected):
                 self._write_rejected(source, part, rows.rejected, staged)
             if self.table.name == "orders" and len(rows.guests):
@@ -99,6 +98,15 @@ class Stager:
         staged.clues = {name: reading.clues for name, reading in readings.items()}
         staged.places = {name: reading.where for name, reading in readings.items()}
         return staged
+
+    def _write_kept(self, source: str, part: str, rows: pa.Table, staged: Staged) -> None:
+        staged.kept += len(rows)
+        staged.parts.append(f"{self.folder}/kept/{part}")
+        named = rows.append_column("file", _repeated(source, len(rows)))
+        storage.write_table(staged.parts[-1], named, write_statistics=False)
+        if self.table.name == LAYOUTS[self.run.manifest.inputs.layout].lines:
+            staged.product_parts.append(f"{self.folder}/products/{part}")
+            storage.write_table(staged.product_parts[-1], pa.table({"product_id": pc.unique(rows["product_id"])}))
 
     def _write_rejected(self, source: str, part: str, rows: pa.Table, staged: Staged) -> None:
         for count in pc.value_counts(rows["reason"]).to_pylist():

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from nextcart import storage
+from nextcart.arrays import Array
 from nextcart.history.histories import Histories
 from nextcart.history.pairs import Pairs
 from nextcart.history.plan import Plan
@@ -16,7 +17,7 @@ from nextcart.runs import Run
 from nextcart.serving.recommender import Recommender
 from nextcart.spark import run_tasks, session, shares
 
-LISTS_PER_ROW_GROUP = 128
+LISTS_PER_ROW_GROUP = 256
 TYPICAL_ORDER, CUT_DECAY = 5, 0.9
 
 
@@ -50,7 +51,9 @@ def _examples(recommender: Recommender, users: Histories) -> pa.Table:
     candidates, rows = recommender.describe(past)
     bought = Pairs.of_products(following)
     labels = (bought.find(candidates.user, candidates.product) < len(bought)).astype(np.float32)
-    columns = {name: Cells(values, candidates.starts) for name, values in (rows.per_row | {"labels": labels}).items()}
+    halved = rows.per_row["numeric"].astype(np.float16)  # three digits are enough to learn from, and feed twice as fast
+    per_row: dict[str, Array] = {**rows.per_row, "labels": labels, "numeric": halved}
+    columns = {name: Cells(values, candidates.starts) for name, values in per_row.items()}
     columns |= {name: Cells.one_row_each(values) for name, values in rows.per_user.items()}
     # A hit in a small order is worth more to every ranking metric, and a newer cut is more like tonight.
     weight = np.sqrt(TYPICAL_ORDER / following.basket_sizes) * CUT_DECAY ** (recommender.cut.step - 1)

@@ -3,12 +3,13 @@
 import math
 import operator
 import os
-from collections.abc import Callable
-from functools import partial, reduce
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pyspark.sql import SparkSession
 from scipy import sparse
 
 from nextcart import storage
@@ -42,7 +43,10 @@ def main(run: Run) -> dict[str, Any]:
     fits += [partial(_fit_co_occurrence, run, cut) for cut in plan.cuts if cut.step == 0 or plan.trainable]
     fits += [partial(_fit_on_sample, run, plan, plan.cuts[step]) for step in plan.fits if plan.trainable]
     run_tasks(spark, operator.call, fits)
-    run_tasks(spark, operator.call, [partial(_fit_als, run, plan), partial(_fit_content, run, plan)])
+    if run.settings.als.library == "mllib":
+        _fit_mllib(spark, run, plan)
+    als = [partial(_fit_als, run, plan)] if run.settings.als.library == "implicit" else []
+    run_tasks(spark, operator.call, [*als, partial(_fit_content, run, plan)])
     storage.remove(run.work("partial"))
     return {"cuts": len(plan.cuts) - 1, "trains": plan.trains, "reused_from": plan.reused_from}
 
@@ -50,17 +54,15 @@ def main(run: Run) -> dict[str, Any]:
 def _summarise_part(run: Run, plan: Plan, part: tuple[int, str]) -> None:
     number, url = part
     histories, products = Histories.read(url), storage.row_count(run.catalog)
-    als_share = run.settings.als.max_lines / run.profile.lines
+    als_share = run.settings.als.max_lines / run.profile.lines if run.settings.als.library == "implicit" else 1
     for cut in plan.cuts:
         past = cut.past(histories)
         if not len(past):
             continue
-        storage.write_arrays(
-            run.work(f"partial/sums/{cut.step}/{number:05d}.npz"), vars(ProductSums.of(past, products))
-        )
+        storage.write_arrays(run.work(f"partial/sums/{cut.step}/{number:05d}.npz"), vars(ProductSums.of(past)))
         if cut.step in plan.fits:
             matrix = confidence(past, products, run.settings.als)[past.histories.draw("als", plan.seed) < als_share]
-            arrays = {"data": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr}
+            arrays = {name: getattr(matrix, name) for name in ("data", "indices", "indptr", "shape")}
             storage.write_arrays(run.work(f"partial/confidence/{cut.step}/{number:05d}.npz"), arrays)
     if plan.trains:
         _write_sequences(run, plan, histories, number)
@@ -85,9 +87,8 @@ def _stock_shelves(run: Run, plan: Plan) -> None:
     catalog = Catalog.read(run.catalog)
     for cut in plan.cuts:
         if urls := storage.children(run.work(f"partial/sums/{cut.step}")):
-            Shelf.of(reduce(operator.add, (ProductSums(**storage.read_arrays(url)) for url in urls)), catalog).write(
-                run, cut
-            )
+            sums = ProductSums.total((ProductSums(**storage.read_arrays(url)) for url in urls), len(catalog))
+            Shelf.of(sums, catalog).write(run, cut)
 
 
 def _sample(run: Run, cut: Cut) -> Past:
@@ -127,20 +128,28 @@ def _fit_content(run: Run, plan: Plan) -> None:
 
 
 def _fit_als(run: Run, plan: Plan) -> None:
-    steps, products = plan.fits, storage.row_count(run.catalog)
+    matrices = (sparse.vstack([part() for part in _confidences(run, step)], format="csr") for step in plan.fits)
+    start = reused_als(run) if plan.reused_from else None
+    _keep_fits(run, plan, fit_forward(matrices, run.settings.als, plan.seed, os.cpu_count() or 1, start))
 
-    def matrix(cut: Cut) -> sparse.csr_matrix:
-        parts = map(storage.read_arrays, storage.children(run.work(f"partial/confidence/{cut.step}")))
-        return sparse.vstack([_csr(part, products) for part in parts], format="csr")
 
-    matrices, start = (matrix(plan.cuts[step]) for step in steps), reused_als(run) if plan.reused_from else None
-    for step, vectors in zip(
-        steps, fit_forward(matrices, run.settings.als, plan.seed, os.cpu_count() or 1, start), strict=True
-    ):
+def _fit_mllib(spark: SparkSession, run: Run, plan: Plan) -> None:
+    from nextcart.retrieval.mllib import fit_everyone
+
+    options = storage.row_count(run.catalog), run.settings.als, plan.seed, run.work("partial/checkpoints")
+    _keep_fits(run, plan, (fit_everyone(spark, _confidences(run, step), *options) for step in plan.fits))
+
+
+def _keep_fits(run: Run, plan: Plan, fits: Iterable[Array]) -> None:
+    for step, vectors in zip(plan.fits, fits, strict=True):
         storage.write_arrays(fitted_url(run, "als", step), {"vectors": vectors})
         if step == 1:
             keep_als(run, vectors)
 
 
-def _csr(part: dict[str, Array], products: int) -> sparse.csr_matrix:
-    return sparse.csr_matrix((part["data"], part["indices"], part["indptr"]), (len(part["indptr"]) - 1, products))
+def _confidences(run: Run, step: int) -> list[Callable[[], sparse.csr_matrix]]:
+    def read(url: str) -> sparse.csr_matrix:
+        part = storage.read_arrays(url)
+        return sparse.csr_matrix((part["data"], part["indices"], part["indptr"]), tuple(part["shape"]))
+
+    return [partial(read, url) for url in storage.children(run.work(f"partial/confidence/{step}"))]

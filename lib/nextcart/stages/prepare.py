@@ -1,10 +1,10 @@
 """Read, validate and join the input, down to one row per user."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from nextcart.history import users
 from nextcart.history.assemble import assemble
 from nextcart.history.catalog import Catalog
 from nextcart.history.histories import Clock
-from nextcart.history.joins import join_catalog, join_orders, packed_lines
+from nextcart.history.joins import LINE, join_catalog, join_orders, packed_lines
 from nextcart.history.pairs import Pairs
 from nextcart.manifest import Profile
 from nextcart.rules import Rules, store_rules
@@ -29,7 +29,7 @@ from nextcart.runs import Run
 from nextcart.sources.ingest import ingest, kept_rows, reject_orphans
 from nextcart.sources.staging import Staged
 from nextcart.sources.tables import ATTRIBUTE, LAYOUTS, RULE_TABLES, VECTOR
-from nextcart.spark import run_on_partitions, run_tasks, session
+from nextcart.spark import literal_path, run_on_partitions, run_tasks, session, shares
 
 LINES_PER_PART = 1_000_000
 
@@ -39,7 +39,6 @@ class PartSummary:
     counts: Counter[str]
     first_day: float
     last_day: float
-    products: Array
 
 
 def main(run: Run) -> dict[str, Any]:
@@ -48,7 +47,8 @@ def main(run: Run) -> dict[str, Any]:
     lines_table = LAYOUTS[run.manifest.inputs.layout].lines
     frames = {name: kept_rows(spark, table).drop("file") for name, table in staged.items() if table.parts}
     lines = frames[lines_table]
-    _write_catalog(run, staged, join_catalog(lines, frames))
+    sold = spark.read.schema("product_id string").parquet(*map(literal_path, staged[lines_table].product_parts))
+    _write_catalog(run, staged, join_catalog(lines, sold, frames))
     store_rules(run, {table.name: staged[table.name].parts for table in RULE_TABLES if table.name in staged})
     rules = Rules.read(run)
     rules.check(catalog := Catalog.read(run.catalog))
@@ -57,7 +57,9 @@ def main(run: Run) -> dict[str, Any]:
     orders = packed_lines(spark, staged[lines_table].parts, lines.columns, run.catalog)
     faults = Observation()
     if "orders" in frames:
-        orphans = F.sum(F.when(F.col("user_id").isNull(), F.size("products"))).alias("orphans")
+        orphans = (
+            F.sum(F.when(F.col("user_id").isNull(), F.length("lines") / LINE.itemsize)).cast("long").alias("orphans")
+        )
         disputed = F.min(F.when(F.col("disputed"), F.col("order_id"))).alias("disputed")
         orders = join_orders(orders, frames["orders"]).observe(faults, orphans, disputed).drop("disputed")
     attributes = _attributes(staged)
@@ -79,6 +81,7 @@ def main(run: Run) -> dict[str, Any]:
     if len(rules.opted_out):
         run_tasks(spark, partial(users.forget_opted_out, rules), storage.children(run.table("rejected")))
     others = {
+        "products": _count_sold(spark, run),
         "users_without_orders": newcomers,
         "users_opted_out": users.count_opted_out(frames),
         "products_forbidden": int((~rules.allows(catalog)).sum()),
@@ -113,12 +116,11 @@ def _clock(orders: DataFrame) -> Clock:
 
 def _write_part(run: Run, clock: Clock, number: int, batches: Iterator[pa.RecordBatch]) -> list[PartSummary]:
     pieces = list(batches)
-    if not any(piece["products"].null_count < len(piece) for piece in pieces):
+    if not any(piece["lines"].null_count < len(piece) for piece in pieces):
         return []
     histories, upcoming_ids = assemble(pa.Table.from_batches(pieces), clock)
-    storage.write_table(
-        storage.part_url(run.histories, number), histories.to_arrow().append_column("upcoming_order_id", upcoming_ids)
-    )
+    rows = histories.to_arrow().append_column("upcoming_order_id", upcoming_ids)
+    storage.write_table(storage.part_url(run.histories, number), rows)
     pairs = Pairs.of_products(histories)
     counts = Counter(
         users=len(histories),
@@ -128,7 +130,17 @@ def _write_part(run: Run, clock: Clock, number: int, batches: Iterator[pa.Record
         later_lines=int(histories.basket_sizes.sum() - histories.basket_sizes[histories.order_starts[:-1]].sum()),
         upcoming=len(upcoming_ids) - upcoming_ids.null_count,
     )
-    return [PartSummary(counts, histories.day.min(), histories.day.max(), np.flatnonzero(np.bincount(pairs.item)))]
+    storage.write_arrays(run.work(f"staged/sold/{number}.npz"), {"codes": np.flatnonzero(np.bincount(pairs.item))})
+    return [PartSummary(counts, histories.day.min(), histories.day.max())]
+
+
+def _count_sold(spark: SparkSession, run: Run) -> int:
+    """Through files, as a set of products from each part would make the driver's memory grow with the users."""
+
+    def union(urls: Sequence[str]) -> Array:
+        return reduce(np.union1d, (storage.read_arrays(url)["codes"] for url in urls))
+
+    return len(reduce(np.union1d, run_tasks(spark, union, shares(spark, storage.children(run.work("staged/sold"))))))
 
 
 def _handle_faults(spark: SparkSession, run: Run, staged: dict[str, Staged], faults: dict[str, Any]) -> None:
@@ -155,7 +167,6 @@ def _profile(
         users=counts["users"],
         orders=counts["orders"],
         lines=counts["lines"],
-        products=len(np.unique(np.concatenate([summary.products for summary in summaries]))),
         rejected=rejected.total(),
         rejected_by_reason=dict(rejected.most_common()),
         rows_read={name: table.read for name, table in staged.items()},

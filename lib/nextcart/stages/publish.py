@@ -55,27 +55,29 @@ def main(run: Run) -> dict[str, Any]:
     )
     run.manifest.verdict = judge(run, earlier[-1] if earlier else None, evidence)
     write_report(run, earlier, totals, ndcg)
-    return {"rows": run.count_rows()}
+    return {"rows": run.rows_on_disk()}
 
 
 def _survey(run: Run, plan: Plan, earlier: list[Run], urls: Sequence[str]) -> Survey:
     tonight = Recommender(run, plan, plan.cuts[0])
     tallier, audit = tallies.Tallier(tonight), Counter[str]()
     counts, watched = tallies.added([]), [realised.WATCHED.empty_table()]
+    watched_before = {other.id: storage.read_table(other.watched) for other in earlier}
     for url in urls:
         part, is_newcomers = run.lists_of(url), url.startswith(run.newcomers)
         users = storage.read_table(url)
         lists = _lists(run, "recommendations", part)
         histories = None if is_newcomers else Histories.from_arrow(users)
-        has_new = _has_new(tonight, histories) if histories else np.ones(len(users), bool)
+        pairs = Pairs.of_products(histories) if histories else None
+        has_new = _has_new(tonight, pairs) if pairs else np.ones(len(users), bool)
         check = partial(audit_lists, users=users["user_id"], catalog=tonight.catalog, allowed=tonight.offer.allowed)
         audit += check(lists, is_owed=has_new | plan.repeats) + check(_lists(run, "discoveries", part), is_owed=has_new)
-        if histories:
-            counts = tallies.added([counts, tallier.count(histories, part)])
+        if histories and pairs:
+            counts = tallies.added([counts, tallier.count(pairs, part)])
             watched.append(realised.watched_lists(tonight, histories, lists))
-            for other in earlier:
-                if len(outcomes := realised.outcomes(other, histories, tonight.catalog)):
-                    storage.write_table(run.work(f"realised/{other.id}-{part}"), outcomes)
+            for run_id, their_lists in watched_before.items():
+                if len(outcomes := realised.outcomes(run_id, their_lists, histories, tonight.catalog)):
+                    storage.write_table(run.work(f"realised/{run_id}-{part}"), outcomes)
     return Survey(audit, counts, pa.concat_tables(watched))
 
 
@@ -84,9 +86,8 @@ def _lists(run: Run, table: str, part: str) -> pa.Table:
     return storage.read_table(url, columns) if storage.exists(url) else schemas.LISTS.empty_table()
 
 
-def _has_new(tonight: Recommender, histories: Histories) -> Array:
+def _has_new(tonight: Recommender, pairs: Pairs) -> Array:
     """Whether there is any product on offer that the user never bought."""
-    pairs = Pairs.of_products(histories)
-    owned = np.bincount(pairs.user, tonight.offer.allowed[pairs.item], len(histories))
+    owned = np.bincount(pairs.user, tonight.offer.allowed[pairs.item], len(pairs.histories))
     has_new: Array = owned < len(tonight.shelf.best_sellers)
     return has_new

@@ -21,7 +21,7 @@ from nextcart.history.plan import Plan
 from nextcart.retrieval.neighbours import Neighbours
 from nextcart.runs import Run
 from nextcart.serving.baskets import basket_table
-from nextcart.serving.best_sellers import BestSellers, merged_sums, segment_sums
+from nextcart.serving.best_sellers import BestSellers, read_segment_sums, write_segment_sums
 from nextcart.serving.debias import rarity_boost
 from nextcart.serving.lists import LINKS, ListWriter, list_table
 from nextcart.serving.opinions import fitted_url
@@ -64,9 +64,7 @@ def _recommend_part(tonight: Recommender, writer: ListWriter, model: str, url: s
         written["baskets"].append(basket_table(past.histories.user_id, scored, catalog, tonight.offer))
     for name, blocks in written.items():
         storage.write_table(f"{run.table(name)}/{part}", pa.concat_tables(blocks))
-    if run.profile.user_attributes:
-        sums = segment_sums(everyone, run.profile.user_attributes, len(catalog))
-        storage.write_table(run.work(f"segments/{part}"), pa.Table.from_pandas(sums, preserve_index=False))
+    write_segment_sums(run, part, everyone, len(catalog))
 
 
 def _score(tonight: Recommender, model: str, past: Past) -> Scored:
@@ -88,8 +86,7 @@ def _write_best_sellers(spark: SparkSession, tonight: Recommender) -> None:
     run, settings, merit = tonight.run, tonight.run.settings.recommend, None
     if settings.best_sellers_by == "rating":
         merit = rating_merit(read_ratings(spark, run), run.profile.user_attributes, tonight.catalog)
-    sums = merged_sums(storage.read_table(url).to_pandas() for url in storage.children(run.work("segments")))
-    best_sellers = BestSellers.of(sums, tonight.shelf, tonight.offer, settings.k, merit)
+    best_sellers = BestSellers.of(read_segment_sums(run), tonight.shelf, tonight.offer, settings.k, merit)
     storage.write_table(storage.part_url(run.table("best_sellers"), 0), best_sellers.table(tonight.catalog))
     if newcomers := storage.children(run.newcomers):
         run_tasks(spark, partial(_serve_newcomers, run, best_sellers), newcomers)
