@@ -12,7 +12,6 @@ from nextcart.history.cuts import Past
 from nextcart.history.histories import Histories
 from nextcart.retrieval.candidates import SOURCES, Candidates
 from nextcart.retrieval.search import NONE
-from nextcart.serving.debias import rarity_boost
 from nextcart.serving.recommender import Recommender
 from nextcart.serving.scored import Scored
 
@@ -39,11 +38,10 @@ def backtest_rows(recommender: Recommender, histories: Histories) -> pa.Table:
     users, tables = recommender.plan.backtest_users(histories), [SCHEMA.empty_table()]
     for block in users.blocks(recommender.block_size):
         past, truth = past_and_truth(recommender, users.take(block))
-        boost = rarity_boost(recommender.shelf.lines, recommender.run.settings.recommend.debias)
         for model, scored in _models(recommender, past):
-            is_final = model == "nextcart"
+            boost = recommender.boost if model == "nextcart" else None
             for name, (lists, true) in _slices(scored, truth, recommender.plan.repeats).items():
-                ranked = lists if model.startswith(CANDIDATES) else lists.top(max(DEPTHS), boost if is_final else None)
+                ranked = lists if model.startswith(CANDIDATES) else lists.top(max(DEPTHS), boost)
                 tables.append(list_rows(past, model, name, ranked, true))
     return pa.concat_tables(tables)
 

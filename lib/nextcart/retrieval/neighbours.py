@@ -13,6 +13,7 @@ from nextcart.retrieval.search import NONE, Exclusions, select_best
 
 Csr = tuple[Array, Array, Array]
 """A sparse matrix as a kernel takes it: row starts, columns, values."""
+SUMS = np.dtype([("total", np.float32), ("times", np.int32)], align=True)
 
 
 def as_csr(matrix: sparse.csr_matrix) -> Csr:
@@ -100,35 +101,35 @@ def _strongest(held_by: Csr, links: Csr, holders: Csr, damping: Array, count: in
     size = len(damping)
     product, strength = np.empty((size, count), np.int32), np.empty((size, count), np.float32)
     support = np.zeros((size, count), np.int32)
-    total, times = np.zeros(size, np.float32), np.zeros(size, np.int32)
+    sums = np.zeros(size, SUMS)
     met, values = np.empty(size + 1, np.uint32), np.empty(size, np.float32)
     for row in range(size):
-        found = _gather(row, held_by, links, holders, total, times, met)
+        found = _gather(row, held_by, links, holders, sums, met)
         for slot in range(found):
-            values[slot] = -np.inf if met[slot] == row else total[met[slot]] * damping[met[slot]]
+            values[slot] = -np.inf if met[slot] == row else sums[met[slot]]["total"] * damping[met[slot]]
         select_best(values[:found], product[row], strength[row])
         for rank in range(count):
             if product[row, rank] != NONE:
                 product[row, rank] = met[product[row, rank]]
-                support[row, rank] = times[product[row, rank]]
+                support[row, rank] = sums[product[row, rank]]["times"]
         for slot in range(found):
-            total[met[slot]], times[met[slot]] = 0, 0
+            sums[met[slot]]["total"], sums[met[slot]]["times"] = 0, 0
     return product, strength, support
 
 
 @kernel
-def _gather(row: int, held_by: Csr, links: Csr, holders: Csr, total: Array, times: Array, met: Array) -> int:
-    """Add one row of the product of the three matrices into `total`, and list the columns that it meets."""
+def _gather(row: int, held_by: Csr, links: Csr, holders: Csr, sums: Array, met: Array) -> int:
+    """Add one row of the product of the three matrices into `sums`, and list the columns that it meets."""
     (starts, columns, values), found = holders, np.uint64(0)
     for first in range(held_by[0][row], held_by[0][row + 1]):
         holder = held_by[1][first]
         for second in range(links[0][holder], links[0][holder + 1]):
             linked, weight = links[1][second], held_by[2][first] * links[2][second]
             for third in range(starts[linked], starts[linked + 1]):
-                column = met[found] = columns[third]
-                found += np.uint64(times[column] == 0)  # no branch, as it could not be foreseen
-                times[column] += 1
-                total[column] += weight * values[third]
+                met[found], entry = columns[third], sums[columns[third]]
+                found += np.uint64(entry["times"] == 0)  # no branch, as it could not be foreseen
+                entry["times"] += 1
+                entry["total"] += weight * values[third]
     return np.int64(found)  # type: ignore[return-value]
 
 

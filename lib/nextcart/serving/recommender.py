@@ -17,6 +17,7 @@ from nextcart.history.cuts import Cut, Past
 from nextcart.history.plan import Plan
 from nextcart.retrieval.candidates import Candidates, Opinion, find_candidates
 from nextcart.runs import Run
+from nextcart.serving.debias import rarity_boost
 from nextcart.serving.offer import Offer
 from nextcart.serving.opinions import Panel, load_keras
 from nextcart.serving.scored import Scored
@@ -47,6 +48,10 @@ class Recommender:
     @cached_property
     def panel(self) -> Panel:
         return Panel(self.run, self.plan, self.cut, self.catalog, self.shelf)
+
+    @cached_property
+    def boost(self) -> Array:
+        return rarity_boost(self.shelf.lines, self.run.settings.recommend.debias)
 
     @property
     def block_size(self) -> int:

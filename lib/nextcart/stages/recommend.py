@@ -22,7 +22,6 @@ from nextcart.retrieval.neighbours import Neighbours
 from nextcart.runs import Run
 from nextcart.serving.baskets import basket_table
 from nextcart.serving.best_sellers import BestSellers, read_segment_sums, write_segment_sums
-from nextcart.serving.debias import rarity_boost
 from nextcart.serving.lists import LINKS, ListWriter, list_table
 from nextcart.serving.opinions import fitted_url
 from nextcart.serving.recommender import Recommender
@@ -54,11 +53,10 @@ def _recommend(tonight: Recommender, model: str, urls: Sequence[str]) -> None:
 
 def _recommend_part(tonight: Recommender, writer: ListWriter, model: str, url: str) -> None:
     run, catalog, part = tonight.run, tonight.catalog, tonight.run.lists_of(url)
-    boost = rarity_boost(tonight.shelf.lines, run.settings.recommend.debias)
     everyone, written = tonight.cut.past(Histories.read(url)), defaultdict(list)
     for past in map(everyone.take, everyone.histories.blocks(tonight.block_size)):
         scored = _score(tonight, model, past)
-        recommendations, discoveries = writer.tables(past, scored.ranked(boost), run.settings.recommend.k)
+        recommendations, discoveries = writer.tables(past, scored.ranked(tonight.boost), run.settings.recommend.k)
         written["recommendations"].append(recommendations)
         written["discoveries"].append(discoveries)
         written["baskets"].append(basket_table(past.histories.user_id, scored, catalog, tonight.offer))
