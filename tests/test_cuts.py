@@ -35,6 +35,7 @@ def test_no_cut_trains_on_the_order_that_the_backtest_holds_out():
     shares = {
         "own_candidates": 1,
         "new_candidates": 1,
+        "training_parts": 1,
         "training_share": 1,
         "validation_share": 0,
         "announced_share": 0,

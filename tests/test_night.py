@@ -92,9 +92,9 @@ def test_a_reason_that_names_a_product_is_true(planted):
 
 def test_baskets_hold_the_favourite_that_is_due(planted):
     due = planted_shop()["transactions"].groupby("user_id")["product_id"].first()
-    assert (
-        reading.table(planted, "baskets").groupby("user_id")["product_id"].agg(list) == due.map(lambda id_: [id_])
-    ).mean() > 0.9
+    baskets = reading.table(planted, "baskets").groupby("user_id")["product_id"].agg(list)
+    assert all(id_ in baskets[user] for user, id_ in due.items())
+    assert (baskets.map(len) == 1).mean() > 0.7
 
 
 def test_the_metrics_have_slices_spread_and_each_sources_recall(planted):

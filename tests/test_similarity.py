@@ -7,7 +7,7 @@ import reading
 from nextcart.retrieval.content import unit_rows
 from nextcart.similarity.embeddings import available_embeddings, embedding
 from nextcart.similarity.indexes import INDEXES
-from shops import small_shop, taste_of_product
+from shops import planted_shop, small_shop, taste_of_product
 
 
 @pytest.mark.parametrize("size", [1, 7, 3000])
@@ -39,6 +39,17 @@ def test_the_table_can_come_from_other_vectors_and_another_index(night):
     assert (facts["vectors"], facts["index"]) == ("content", "hnsw")
     assert rows.groupby("product_id").size().tolist() == [3] * 181
     assert (rows["product_id"].map(taste_of_product) == rows["similar_product_id"].map(taste_of_product)).mean() > 0.95
+
+
+@pytest.mark.parametrize("setting", ["als.library=mllib", "als.max_lines=5000"])
+def test_als_on_everyone_and_on_a_sample_both_find_the_tastes(night, setting):
+    quick = "ranker.max_cuts=1", "als.factors=4", "als.iterations=5", "retrieval.extra_sources="
+    run = night(planted_shop(), setting, *quick, until="features")
+    vectors = embedding(run, "als")
+    taste = np.array([taste_of_product(id_) for id_ in reading.catalog(run)])
+    nearest = (vectors @ vectors.T - 2 * np.eye(len(vectors))).argmax(axis=1)
+    assert run.profile.lines > 8000
+    assert (taste[nearest] == taste)[vectors.any(axis=1)].mean() > 0.95
 
 
 def test_similar_takes_an_id_or_part_of_a_name(nextcart, planted):

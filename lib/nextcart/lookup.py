@@ -4,10 +4,12 @@ from array import array
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from nextcart import storage
 from nextcart.errors import InputError
@@ -36,57 +38,72 @@ class Lookup:
     run: Run
 
     @cached_property
-    def names(self) -> dict[str, str]:
-        """By id, in the order of the product codes."""
-        catalog = storage.read_table(self.run.catalog, ["product_id", "product_name"]).to_pydict()
-        return {id_: name or id_ for id_, name in zip(catalog["product_id"], catalog["product_name"], strict=True)}
+    def _catalog(self) -> pa.Table:
+        """`product_id` and `name`, in the order of the product codes."""
+        ids, names = storage.read_table(self.run.catalog, ["product_id", "product_name"]).columns
+        return pa.Table.from_arrays([ids, pc.coalesce(names, ids)], ["product_id", "name"])
+
+    def names(self, ids: list[str]) -> dict[str, str]:
+        """Of those among the ids that the catalogue has."""
+        rows = self._catalog.filter(pc.is_in(self._catalog["product_id"], _texts(ids)))
+        return {row["product_id"]: row["name"] for row in rows.to_pylist()}
 
     def user(self, user_id: str, orders: int) -> UserView:
         run, (url, user) = self.run, self._find_user(user_id)
-        names, days, recent = list(self.names.values()), user.get("day", []), []
+        names, days, recent = self._catalog["name"], user.get("day", []), []
         for order in range(max(len(days) - orders, 0), len(days)):
             when = date(1970, 1, 1) + timedelta(days[order] // 1) if run.profile.first_date else f"order {order + 1}"
-            recent.append((str(when), [names[code] for code in user["products"][order]]))
-        lists = storage.read_table(f"{run.table('recommendations')}/{run.lists_of(url)}")
-        rows = [row | {"name": self.names[row["product_id"]]} for row in _rows_of(lists, "user_id", user_id)]
+            recent.append((str(when), [names[code].as_py() for code in user["products"][order]]))
+        rows = _rows_of(f"{run.table('recommendations')}/{run.lists_of(url)}", "user_id", user_id)
         known = zip(run.profile.user_attributes, user["attributes"], strict=True)
-        return UserView({name: value for name, value in known if value is not None}, len(days), recent, rows)
+        attributes = {name: value for name, value in known if value is not None}
+        return UserView(attributes, len(days), recent, self._named(rows, "product_id"))
 
     def product_id(self, text: str) -> str:
         """From an id, a whole name, or a part of a name. Of several matches it takes the best seller."""
-        if text in self.names:
+        if self.names([text]):
             return text
-        wanted = text.strip().casefold()
-        matches = [id_ for id_, name in self.names.items() if wanted in name.casefold()]
-        matches = [id_ for id_ in matches if self.names[id_].casefold() == wanted] or matches
-        if not matches or not wanted:
+        wanted = text.strip()
+        rows = self._catalog.filter(pc.match_substring(self._catalog["name"], wanted, ignore_case=True))
+        if not len(rows) or not wanted:
             raise InputError(f"no product has the id {text!r}, or that in its name")
-        return matches[0] if len(matches) == 1 else self._best_selling(matches)
+        whole = [row["product_id"] for row in rows.to_pylist() if row["name"].casefold() == wanted.casefold()]
+        ids = whole or rows["product_id"].to_pylist()
+        ranking = storage.read_table(self.run.model("similar_products/products.parquet"), ["product_id"]).column(0)
+        return str([*ranking.filter(pc.is_in(ranking, _texts(ids))).to_pylist(), *ids][0])
 
     def similar(self, product_id: str) -> list[Row]:
         """Rows of `similar_products`, with `name` added."""
         for url in storage.children(self.run.table("similar_products")):
-            if rows := _rows_of(storage.read_table(url), "product_id", product_id):
-                return [row | {"name": self.names[row["similar_product_id"]]} for row in rows]
+            if rows := _rows_of(url, "product_id", product_id):
+                return self._named(rows, "similar_product_id")
         return []
 
-    def _best_selling(self, ids: list[str]) -> str:
-        ranking = storage.read_table(self.run.model("similar_products/products.parquet"), ["product_id"]).column(0)
-        wanted = set(ids)
-        return next((id_ for id_ in ranking.to_pylist() if id_ in wanted), ids[0])
+    def _named(self, rows: list[Row], key: str) -> list[Row]:
+        names = self.names([row[key] for row in rows])
+        return [row | {"name": names[row[key]]} for row in rows]
 
     def _find_user(self, user_id: str) -> tuple[str, Row]:
         for url in [*storage.children(self.run.histories), *storage.children(self.run.newcomers)]:
-            if _rows_of(storage.read_table(url, ["user_id"]), "user_id", user_id):
-                columns = None if url.startswith(self.run.newcomers) else ["user_id", "attributes", "day", "products"]
-                return url, _rows_of(storage.read_table(url, columns), "user_id", user_id)[0]
+            if rows := _rows_of(url, "user_id", user_id, ["user_id", "attributes", "day", "products"]):
+                return url, rows[0]
         raise InputError(f"user {user_id} has no orders in run {self.run.id}; best_sellers holds lists for new users")
 
 
-def _rows_of(table: pa.Table, key: str, value: str) -> list[Row]:
-    """Arrow's own conversion of a Python value would import pandas, which takes as long as all the rest."""
-    wanted = pa.StringArray.from_buffers(
-        1, pa.py_buffer(array("i", [0, len(value.encode())])), pa.py_buffer(value.encode())
-    )
-    rows: list[Row] = table.filter(pc.is_in(table[key], wanted)).to_pylist()
+def _rows_of(url: str, key: str, value: str, columns: list[str] | None = None) -> list[Row]:
+    """Only the row groups that hold the value are read whole."""
+    rows: list[Row] = []
+    with storage.reading(url) as file:
+        parquet = pq.ParquetFile(file)
+        for group in range(parquet.num_row_groups):
+            found = pc.is_in(parquet.read_row_group(group, [key], use_threads=False)[key], _texts([value]))
+            if pc.any(found).as_py():
+                rows += parquet.read_row_group(group, columns, use_threads=False).filter(found).to_pylist()
     return rows
+
+
+def _texts(values: list[str]) -> pa.Array:
+    """Arrow's own conversion of Python values would import pandas, which takes as long as all the rest."""
+    encoded = [value.encode() for value in values]
+    starts = array("i", accumulate(map(len, encoded), initial=0))
+    return pa.StringArray.from_buffers(len(values), pa.py_buffer(starts), pa.py_buffer(b"".join(encoded)))

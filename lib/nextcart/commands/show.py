@@ -29,7 +29,7 @@ def describe_user(run: Run, user_id: str) -> str:
 def describe_similar(run: Run, product: str) -> str:
     lookup = Lookup(run)
     product_id = lookup.product_id(product)
-    title, rows = f"{lookup.names[product_id]} ({product_id})", lookup.similar(product_id)
+    title, rows = f"{lookup.names([product_id])[product_id]} ({product_id})", lookup.similar(product_id)
     if not rows:
         return printable(f"{title} has no neighbours: the rules leave it out, or nothing is known to be like it")
     lines = [f"Similar to {title}", f"  rank  cosine  {'product':<{NAME_WIDTH}}  id"]

@@ -12,8 +12,9 @@ from nextcart.evaluation.metrics import DEPTHS
 from nextcart.history.histories import Histories
 from nextcart.history.plan import Plan
 from nextcart.runs import Run
-from nextcart.serving.best_sellers import EVERYONE, BestSellers, read_segment_sums, write_segment_sums
+from nextcart.serving.best_sellers import EVERYONE, BestSellers
 from nextcart.serving.recommender import Recommender
+from nextcart.serving.segments import read_segment_sums, write_segment_sums
 from nextcart.spark import frame_from_tasks, run_tasks
 
 DEPTH = 1000
@@ -23,7 +24,7 @@ DEPTH = 1000
 def segment_lists(spark: SparkSession, run: Run, plan: Plan) -> DataFrame:
     then, parts = partial(Recommender, run, plan, plan.cuts[1]), storage.children(run.histories)
     run_tasks(spark, partial(_write_sums, then()), parts if run.profile.user_attributes else [])
-    best_sellers = BestSellers.of(read_segment_sums(run), then().shelf, then().offer, DEPTH)
+    best_sellers = BestSellers.of(read_segment_sums(spark, run), then().shelf, then().offer, DEPTH)
     return frame_from_tasks(spark, partial(_lists, then(), best_sellers), parts, backtest.SCHEMA).drop("chances")
 
 

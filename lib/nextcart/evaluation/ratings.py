@@ -12,7 +12,8 @@ from nextcart.arrays import Array
 from nextcart.evaluation.metrics import Z_95
 from nextcart.history.catalog import Catalog
 from nextcart.runs import Run
-from nextcart.serving.best_sellers import MAX_SEGMENTS, Merit
+from nextcart.serving.best_sellers import Merit
+from nextcart.serving.segments import MAX_SEGMENTS
 from nextcart.spark import literal_path
 
 HELD_OUT = 0.25

@@ -1,5 +1,6 @@
 """The night's plan: which cuts to train on, and which users play which part."""
 
+import math
 from collections.abc import Sequence
 from datetime import date, timedelta
 from typing import Self
@@ -15,6 +16,7 @@ from nextcart.runs import Run
 
 HORIZON_DAYS = 28
 MIN_TRAINING_LISTS = 200
+SAMPLED_PARTS = 64
 MIN_SHARE_BEFORE_CUT = 0.2
 RARE_REPEATS, MIN_ORDERS_TO_TELL = 0.01, 300
 VALIDATION_SHARE, MAX_VALIDATION_LISTS = 0.08, 1500
@@ -33,7 +35,9 @@ class Plan(BaseModel):
     own_candidates: int
     new_candidates: int
     held_out_share: float
+    training_parts: int
     training_share: float
+    """Of the users in the first `training_parts` parts."""
     validation_share: float
     announced_share: float
     """The share of users for whom the next order's weekday, hour and gap are known tonight."""
@@ -111,6 +115,7 @@ def make_plan(run: Run, cuts: Sequence[Cut], measures: Array) -> Plan:
         last += 1
         total += lists[last]
     trainable = bool(total >= MIN_TRAINING_LISTS)
+    parts, training_share = concentrated(len(storage.children(run.histories)), wanted / max(total, 1))
     return Plan(
         seed=settings.seed,
         backtest_seed=settings.backtest.seed,
@@ -121,11 +126,24 @@ def make_plan(run: Run, cuts: Sequence[Cut], measures: Array) -> Plan:
         own_candidates=own,
         new_candidates=new,
         held_out_share=held_out_share if trainable else 1.0,
-        training_share=min(1.0, wanted / max(total, 1)),
+        training_parts=parts,
+        training_share=training_share,
         validation_share=min(VALIDATION_SHARE, MAX_VALIDATION_LISTS / min(max(total, 1), wanted)),
         announced_share=profile.upcoming_orders / profile.users,
         trained_on=run.manifest.run_date,
     )
+
+
+def concentrated(parts: int, share: float) -> tuple[int, float]:
+    """How many of the first parts to draw a sample from, and what share of each.
+
+    Users fall into parts by a hash, so that is as fair as drawing from all, which would leave thousands of tiny files.
+
+    >>> concentrated(34, 0.25), concentrated(640, 0.01), concentrated(640, 0.5), concentrated(2, 7)
+    ((34, 0.25), (64, 0.1), (320, 1.0), (2, 1.0))
+    """
+    used = min(parts, max(SAMPLED_PARTS, math.ceil(parts * share)))
+    return used, min(1.0, share * (parts / used))
 
 
 def _has_repeats(run: Run) -> bool:

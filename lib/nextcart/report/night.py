@@ -69,4 +69,4 @@ def _shoppers(lookup: Lookup) -> list[UserView]:
 def _neighbours(lookup: Lookup, tonight: Recommender) -> list[tuple[str, list[Row]]]:
     top = tonight.shelf.best_sellers[:PAIRED_PRODUCTS]
     ids = tonight.catalog.ids.take(top[:: max(len(top) // EXAMPLES, 1)][:EXAMPLES]).to_pylist()
-    return [(lookup.names[id_], rows) for id_ in ids if (rows := lookup.similar(id_))]
+    return [(lookup.names([id_])[id_], rows) for id_ in ids if (rows := lookup.similar(id_))]

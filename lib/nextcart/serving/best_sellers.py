@@ -1,6 +1,6 @@
 """The lists for users with no history: overall, and for each value of each user attribute."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,62 +9,18 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nextcart import schemas, storage
+from nextcart import schemas
 from nextcart.arrays import Array, places, spans, starts_of
-from nextcart.features.products import sales_weights
 from nextcart.features.shelf import Shelf
 from nextcart.history.catalog import Catalog
-from nextcart.history.cuts import Past
-from nextcart.runs import Run
 from nextcart.serving.offer import Offer
 from nextcart.serving.scored import Scored
 
-MAX_SEGMENTS = 250
-"""An attribute with more values than this, such as a postcode, gets no lists."""
 PRIOR_USERS = 50
-SEGMENT = ["attribute", "segment"]
 EVERYONE = ("all", "all")
 
 Merit = Callable[[tuple[str, str]], Array]
 """What ranks a segment's products, in place of sales."""
-
-
-def segment_sums(past: Past, attributes: Sequence[str], products: int) -> pd.DataFrame:
-    """Per segment and product, the sum over users of the share of their orders that held it.
-
-    Each user has one vote, so that a single large account does not speak for its segment. One more
-    product, numbered `products`, counts the users.
-    """
-    pairs, weights = past.pairs, sales_weights(past)
-    shares = pairs.total_over_orders(weights) / np.add.reduceat(weights, past.histories.order_starts[:-1])[pairs.user]
-    user, ones = np.append(pairs.user, np.arange(len(past))), np.ones(len(past), np.int64)
-    votes = pd.DataFrame({"product": np.append(pairs.item, products * ones), "votes": np.append(shares, ones)})
-    sums = []
-    for index, name in enumerate(attributes):
-        segment = pd.Categorical(past.histories.attribute(index).to_pandas())[user]
-        grouped = votes.assign(segment=segment).groupby(["segment", "product"], observed=True, as_index=False).sum()
-        sums.append(grouped.astype({"segment": object}).assign(attribute=name))
-    return pd.concat(sums)
-
-
-def write_segment_sums(run: Run, part: str, past: Past, products: int) -> None:
-    if run.profile.user_attributes and len(past):
-        sums = segment_sums(past, run.profile.user_attributes, products)
-        storage.write_table(run.work(f"segments/{part}"), pa.Table.from_pandas(sums, preserve_index=False))
-
-
-def read_segment_sums(run: Run) -> pd.DataFrame:
-    return merged_sums(storage.read_table(url).to_pandas() for url in storage.children(run.work("segments")))
-
-
-def merged_sums(parts: Iterator[pd.DataFrame]) -> pd.DataFrame:
-    sums, crowded = pd.DataFrame(columns=[*SEGMENT, "product", "votes"]), set[str]()
-    for part in parts:
-        sums = pd.concat([sums, part] if len(sums) else [part]).groupby([*SEGMENT, "product"], as_index=False).sum()
-        segments = sums.groupby("attribute")["segment"].nunique()
-        crowded |= set(segments.index[segments > MAX_SEGMENTS])
-        sums = sums[~sums["attribute"].isin(crowded)]
-    return sums
 
 
 @dataclass(frozen=True)
@@ -90,7 +46,7 @@ class BestSellers:
             return SegmentList(product, chance[product], float(np.abs(chance - shelf.order_share).sum()))
 
         lists = {EVERYONE: list_of(EVERYONE, shelf.order_share)}
-        for segment, rows in sums.groupby(SEGMENT):
+        for segment, rows in sums.groupby(["attribute", "segment"]):
             votes = np.bincount(rows["product"], rows["votes"], len(shelf.lines) + 1)
             lists[segment] = list_of(
                 segment, (votes[:-1] + PRIOR_USERS * shelf.order_share) / (votes[-1] + PRIOR_USERS)

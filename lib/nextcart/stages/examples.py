@@ -22,9 +22,9 @@ TYPICAL_ORDER, CUT_DECAY = 5, 0.9
 
 
 def main(run: Run) -> dict[str, Any]:
-    plan = Plan.read(run)
-    spark = session(run.locations)
-    return {"lists": sum(run_tasks(spark, partial(_write, run, plan), shares(spark, storage.children(run.histories))))}
+    spark, plan = session(run.locations), Plan.read(run)
+    parts = storage.children(run.histories)[: plan.training_parts]
+    return {"lists": sum(run_tasks(spark, partial(_write, run, plan), shares(spark, parts)))}
 
 
 def _write(run: Run, plan: Plan, urls: Sequence[str]) -> int:

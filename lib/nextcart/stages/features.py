@@ -19,7 +19,7 @@ from nextcart.features.shelf import Shelf
 from nextcart.history.catalog import Catalog
 from nextcart.history.cuts import Cut, Past
 from nextcart.history.histories import Histories
-from nextcart.history.plan import Plan, make_plan, measure_cuts, possible_cuts
+from nextcart.history.plan import Plan, concentrated, make_plan, measure_cuts, possible_cuts
 from nextcart.history.reuse import keep_als, reuse_models, reused_als
 from nextcart.records import Cells, to_table, write_records
 from nextcart.retrieval.als import confidence, fit_forward
@@ -38,7 +38,7 @@ def main(run: Run) -> dict[str, Any]:
     measures = run_tasks(spark, lambda part: measure_cuts(cuts, Histories.read(part[1])), parts)
     plan = reuse_models(run, make_plan(run, cuts, np.sum(measures, axis=0)))
     plan.write(run)
-    run_tasks(spark, partial(_summarise_part, run, plan), parts)
+    run_tasks(spark, partial(_summarise_part, run, plan, len(parts)), parts)
     fits: list[Callable[[], None]] = [partial(_stock_shelves, run, plan)]
     fits += [partial(_fit_co_occurrence, run, cut) for cut in plan.cuts if cut.step == 0 or plan.trainable]
     fits += [partial(_fit_on_sample, run, plan, plan.cuts[step]) for step in plan.fits if plan.trainable]
@@ -51,7 +51,7 @@ def main(run: Run) -> dict[str, Any]:
     return {"cuts": len(plan.cuts) - 1, "trains": plan.trains, "reused_from": plan.reused_from}
 
 
-def _summarise_part(run: Run, plan: Plan, part: tuple[int, str]) -> None:
+def _summarise_part(run: Run, plan: Plan, parts: int, part: tuple[int, str]) -> None:
     number, url = part
     histories, products = Histories.read(url), storage.row_count(run.catalog)
     als_share = run.settings.als.max_lines / run.profile.lines if run.settings.als.library == "implicit" else 1
@@ -64,14 +64,15 @@ def _summarise_part(run: Run, plan: Plan, part: tuple[int, str]) -> None:
             matrix = confidence(past, products, run.settings.als)[past.histories.draw("als", plan.seed) < als_share]
             arrays = {name: getattr(matrix, name) for name in ("data", "indices", "indptr", "shape")}
             storage.write_arrays(run.work(f"partial/confidence/{cut.step}/{number:05d}.npz"), arrays)
-    if plan.trains:
-        _write_sequences(run, plan, histories, number)
+    later_orders = max(run.profile.orders - run.profile.users, 1)
+    sampled_parts, share = concentrated(parts, run.settings.candidate_model.max_examples / later_orders)
+    if plan.trains and number < sampled_parts:
+        _write_sequences(run, plan, histories, number, share)
 
 
-def _write_sequences(run: Run, plan: Plan, histories: Histories, number: int) -> None:
+def _write_sequences(run: Run, plan: Plan, histories: Histories, number: int, share: float) -> None:
     """File each sampled order, with the history before it, under the oldest fit that may see it."""
     user, place = histories.order_user, places(histories.order_starts)
-    share = run.settings.candidate_model.max_examples / max(run.profile.orders - run.profile.users, 1)
     remaining = (place > 0) & (mix(histories.key[user], place, np.array([plan.seed])) / 2.0**64 < share)
     for step in plan.fits:
         visible = place < plan.cuts[step].visible(histories)[user]

@@ -21,11 +21,12 @@ from nextcart.history.plan import Plan
 from nextcart.retrieval.neighbours import Neighbours
 from nextcart.runs import Run
 from nextcart.serving.baskets import basket_table
-from nextcart.serving.best_sellers import BestSellers, read_segment_sums, write_segment_sums
+from nextcart.serving.best_sellers import BestSellers
 from nextcart.serving.lists import LINKS, ListWriter, list_table
 from nextcart.serving.opinions import fitted_url
 from nextcart.serving.recommender import Recommender
 from nextcart.serving.scored import Scored
+from nextcart.serving.segments import read_segment_sums, write_segment_sums
 from nextcart.similarity.table import Neighbourhood, table_pieces
 from nextcart.spark import run_tasks, session, shares
 
@@ -84,7 +85,7 @@ def _write_best_sellers(spark: SparkSession, tonight: Recommender) -> None:
     run, settings, merit = tonight.run, tonight.run.settings.recommend, None
     if settings.best_sellers_by == "rating":
         merit = rating_merit(read_ratings(spark, run), run.profile.user_attributes, tonight.catalog)
-    best_sellers = BestSellers.of(read_segment_sums(run), tonight.shelf, tonight.offer, settings.k, merit)
+    best_sellers = BestSellers.of(read_segment_sums(spark, run), tonight.shelf, tonight.offer, settings.k, merit)
     storage.write_table(storage.part_url(run.table("best_sellers"), 0), best_sellers.table(tonight.catalog))
     if newcomers := storage.children(run.newcomers):
         run_tasks(spark, partial(_serve_newcomers, run, best_sellers), newcomers)
