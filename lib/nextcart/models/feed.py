@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -54,11 +54,12 @@ class Feed:
         # Petastorm's default thread pool silently drops row groups of small files.
         reader = make_batch_reader(urls, reader_pool_type="dummy", seed=seed, filesystem=filesystem)
         with reader, ThreadPoolExecutor(1) as ahead:
-            coming = ahead.submit(next, reader, None)
-            while row_group := coming.result():
-                coming = ahead.submit(next, reader, None)
+            coming: Future[Any] | None = ahead.submit(next, reader, None)
+            while coming and (row_group := coming.result()):
                 columns = [getattr(row_group, name) for name in self.records.layout]
                 count += len(columns[0])
+                # Asked for more just as its last row group is handed out, the dummy pool can wait for ever.
+                coming = ahead.submit(next, reader, None) if count < self.records.count else None
                 yield from zip(*columns, strict=True)
         if count != self.records.count:
             raise RuntimeError(f"Petastorm read {count} records, and the files hold {self.records.count}")

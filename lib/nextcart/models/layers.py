@@ -74,10 +74,8 @@ class ListContext(keras.layers.Layer):
 
     def call(self, rows: Tensor, lists: Tensor) -> Tensor:
         weights = ops.sigmoid(ops.matmul(rows, self.gate))
-        mean = ops.segment_sum(rows * weights, lists, sorted=True) / (
-            ops.segment_sum(weights, lists, sorted=True) + 1e-3
-        )
-        return rows * ops.take(1 + ops.matmul(mean, self.scale), lists, axis=0)
+        total, weight = (ops.segment_sum(values, lists, sorted=True) for values in (rows * weights, weights))
+        return rows * ops.take(1 + ops.matmul(total / (weight + 1e-3), self.scale), lists, axis=0)
 
     def compute_output_shape(self, rows_shape: Sequence[int], lists_shape: Sequence[int]) -> Sequence[int]:
         return rows_shape

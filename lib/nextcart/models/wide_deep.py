@@ -60,9 +60,8 @@ def _deep(shape: Shape, given: Callable[..., Tensor], base_logit: float) -> Tens
     parts = [given("numeric", len(shape.mean), dtype="float32"), keras.layers.Flatten()(embedded)]
     if shape.has_histories:
         parts += [given("likeness", 2, dtype="float32"), *_pooled(given("histories", 2, likes.LENGTH), given("lists"))]
-    deep = StandardisingDense(128, shape.mean.tolist(), np.sqrt(shape.variance).tolist())(
-        keras.layers.Concatenate()(parts)
-    )
+    rows = keras.layers.Concatenate()(parts)
+    deep = StandardisingDense(128, shape.mean.tolist(), np.sqrt(shape.variance).tolist())(rows)
     deep = keras.layers.Dense(64, activation="relu")(deep)
     deep = keras.layers.Dense(32, activation="relu")(ListContext()(deep, given("lists")) if shape.has_lists else deep)
     return keras.layers.Dense(1, bias_initializer=keras.initializers.Constant(base_logit))(deep)

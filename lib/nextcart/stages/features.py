@@ -43,10 +43,12 @@ def main(run: Run) -> dict[str, Any]:
     fits += [partial(_fit_co_occurrence, run, cut) for cut in plan.cuts if cut.step == 0 or plan.trainable]
     fits += [partial(_fit_on_sample, run, plan, plan.cuts[step]) for step in plan.fits if plan.trainable]
     run_tasks(spark, operator.call, fits)
+    fits = [partial(_fit_content, run, plan)]
     if run.settings.als.library == "mllib":
         _fit_mllib(spark, run, plan)
-    als = [partial(_fit_als, run, plan)] if run.settings.als.library == "implicit" else []
-    run_tasks(spark, operator.call, [*als, partial(_fit_content, run, plan)])
+    else:
+        fits.insert(0, partial(_fit_implicit, run, plan))
+    run_tasks(spark, operator.call, fits)
     storage.remove(run.work("partial"))
     return {"cuts": len(plan.cuts) - 1, "trains": plan.trains, "reused_from": plan.reused_from}
 
@@ -128,7 +130,7 @@ def _fit_content(run: Run, plan: Plan) -> None:
         table.write(fitted_url(run, "content", step))
 
 
-def _fit_als(run: Run, plan: Plan) -> None:
+def _fit_implicit(run: Run, plan: Plan) -> None:
     matrices = (sparse.vstack([part() for part in _confidences(run, step)], format="csr") for step in plan.fits)
     start = reused_als(run) if plan.reused_from else None
     _keep_fits(run, plan, fit_forward(matrices, run.settings.als, plan.seed, os.cpu_count() or 1, start))

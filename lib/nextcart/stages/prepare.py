@@ -21,7 +21,7 @@ from nextcart.history import users
 from nextcart.history.assemble import assemble
 from nextcart.history.catalog import Catalog
 from nextcart.history.histories import Clock
-from nextcart.history.joins import LINE, join_catalog, join_orders, packed_lines
+from nextcart.history.joins import join_catalog, join_orders, packed_lines
 from nextcart.history.pairs import Pairs
 from nextcart.manifest import Profile
 from nextcart.rules import Rules, store_rules
@@ -57,9 +57,7 @@ def main(run: Run) -> dict[str, Any]:
     orders = packed_lines(spark, staged[lines_table].parts, lines.columns, run.catalog)
     faults = Observation()
     if "orders" in frames:
-        orphans = (
-            F.sum(F.when(F.col("user_id").isNull(), F.length("lines") / LINE.itemsize)).cast("long").alias("orphans")
-        )
+        orphans = F.count_if(F.col("user_id").isNull()).alias("orphans")
         disputed = F.min(F.when(F.col("disputed"), F.col("order_id"))).alias("disputed")
         orders = join_orders(orders, frames["orders"]).observe(faults, orphans, disputed).drop("disputed")
     attributes = _attributes(staged)

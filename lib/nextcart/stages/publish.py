@@ -67,16 +67,15 @@ def _survey(run: Run, plan: Plan, earlier: list[Run], urls: Sequence[str]) -> Su
         part, is_newcomers = run.lists_of(url), url.startswith(run.newcomers)
         users = storage.read_table(url)
         lists = _lists(run, "recommendations", part)
-        histories = None if is_newcomers else Histories.from_arrow(users)
-        pairs = Pairs.of_products(histories) if histories else None
+        pairs = None if is_newcomers else Pairs.of_products(Histories.from_arrow(users))
         has_new = _has_new(tonight, pairs) if pairs else np.ones(len(users), bool)
         check = partial(audit_lists, users=users["user_id"], catalog=tonight.catalog, allowed=tonight.offer.allowed)
         audit += check(lists, is_owed=has_new | plan.repeats) + check(_lists(run, "discoveries", part), is_owed=has_new)
-        if histories and pairs:
+        if pairs:
             counts = tallies.added([counts, tallier.count(pairs, part)])
-            watched.append(realised.watched_lists(tonight, histories, lists))
+            watched.append(realised.watched_lists(tonight, pairs.histories, lists))
             for run_id, their_lists in watched_before.items():
-                if len(outcomes := realised.outcomes(run_id, their_lists, histories, tonight.catalog)):
+                if len(outcomes := realised.outcomes(run_id, their_lists, pairs.histories, tonight.catalog)):
                     storage.write_table(run.work(f"realised/{run_id}-{part}"), outcomes)
     return Survey(audit, counts, pa.concat_tables(watched))
 
