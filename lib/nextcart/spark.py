@@ -31,7 +31,9 @@ LOCAL_SETTINGS = {
     "spark.ui.showConsoleProgress": "false",
     "spark.sql.shuffle.partitions": "8",
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "1000000",
-    "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
+    # The optimising compiler is kept for the loops over rows. Left alone, it takes a third of a small night's JVM time.
+    "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -XX:Tier4InvocationThreshold=200000 "
+    "-XX:Tier4MinInvocationThreshold=24000 -XX:Tier4CompileThreshold=600000 -XX:Tier4BackEdgeThreshold=600000",
 }
 WORKER_ENVIRONMENT = {
     # Each task has one core, and scores on it.
