@@ -1,7 +1,6 @@
 """Tables of each product's strongest neighbours, and what they say of a user."""
 
-from dataclasses import asdict, dataclass
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -51,7 +50,7 @@ class Neighbours:
         return cls(**storage.read_arrays(url))
 
     def write(self, url: str) -> None:
-        storage.write_arrays(url, asdict(self))
+        storage.write_arrays(url, vars(self))
 
     def matrix(self) -> sparse.csr_matrix:
         return sparse.csr_matrix((self.strength, self.product, self.starts), (len(self.starts) - 1,) * 2)
@@ -62,7 +61,7 @@ class Neighbours:
             np.searchsorted(kept, self.starts), self.product[kept], self.strength[kept], self.support[kept]
         )
 
-    @cached_property
+    @property
     def _csr(self) -> Csr:
         return _unsigned(self.starts, self.product, self.strength)
 
